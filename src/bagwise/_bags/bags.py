@@ -1,0 +1,355 @@
+"""Bags in memory: one matrix and an index."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.matrices import (
+    as_matrix,
+    expand_ranges,
+    offsets_of,
+    row_range,
+    stack_rows,
+    stored_values,
+    widen,
+)
+from bagwise._support.checks import first_few
+from bagwise._support.typing import Array, Matrix
+
+
+class Bags:
+    """Bags of instances: one matrix, and the offsets at which each bag starts.
+
+    ``bags[i]`` is one bag's matrix; a slice, mask or index array gives `Bags`.
+
+    Parameters
+    ----------
+    instances : array or sparse matrix of shape (n_instances, n_features)
+        A C-ordered float array or a CSR matrix is used as it is, without a copy.
+    offsets : array of shape (n_bags + 1,)
+        Bag ``i`` is rows ``offsets[i]`` to ``offsets[i + 1]``. No bag may be empty.
+    ids : array of shape (n_bags,), optional
+        Names for the bags in messages and output; by default their positions.
+    global_features : matrix of shape (n_bags, n_features), optional
+        Each bag as a whole, in the instances' own feature space. Models that use a global view
+        take the bag mean without it.
+    feature_names : sequence of str, optional
+        With names, a model finds its columns by name instead of by position.
+    bag_features : array of shape (n_bags, n_bag_features), optional
+        Global features in a space of their own, such as a patient's age beside patch features.
+    bag_feature_names : sequence of str, optional
+    categories : mapping from feature name to its levels, optional
+        Marks the data as a raw table. A column named here holds positions in its list of levels,
+        and NaN in any column is a blank cell. Models encode and impute such data inside `fit`.
+    instance_info : mapping from name to array of length n_instances, optional
+        Where each instance came from, such as ``row``, ``time``, ``text``, or ``x`` and ``y``.
+        Explanations show it; models never read it.
+    bag_info : mapping from name to array of length n_bags, optional
+        The same for bags, such as ``group``.
+    """
+
+    def __init__(
+        self,
+        instances: Any,
+        offsets: Any,
+        *,
+        ids: Any = None,
+        global_features: Any = None,
+        feature_names: Sequence[str] | None = None,
+        bag_features: Any = None,
+        bag_feature_names: Sequence[str] | None = None,
+        categories: Mapping[str, Sequence[str]] | None = None,
+        instance_info: Mapping[str, Any] | None = None,
+        bag_info: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._instances = as_matrix(instances, "instances")
+        self._n_features = self._instances.shape[1]
+        self._index(offsets, self._instances.shape[0], ids)
+        self._describe(global_features, feature_names, bag_features, bag_feature_names)
+        self.categories = _levels(categories)
+        self._instance_info = _columns(instance_info, self.n_instances, "instance")
+        self.bag_info = _columns(bag_info, len(self), "bag")
+
+    def _index(self, offsets: Any, n_instances: int, ids: Any) -> None:
+        offsets = np.asarray(offsets)
+        if offsets.ndim != 1 or offsets.size == 0 or offsets.dtype.kind not in "iu":
+            raise ValueError("offsets must be n_bags + 1 whole numbers, such as [0, 3, 5].")
+        self.offsets = np.ascontiguousarray(offsets, np.int64)
+        if self.offsets[0] != 0 or self.offsets[-1] != n_instances or (self.sizes < 0).any():
+            raise ValueError(f"offsets must rise from 0 to the number of instances, {n_instances}.")
+        self.ids = np.arange(len(self)) if ids is None else np.asarray(ids)
+        if self.ids.shape != (len(self),):
+            raise ValueError(
+                f"ids has shape {self.ids.shape}: give one for each of {len(self)} bags."
+            )
+        if (empty := np.flatnonzero(self.sizes == 0)).size:
+            raise ValueError(_empty(self.ids[empty[0]]))
+
+    def _describe(self, whole: Any, names: Any, extra: Any, extra_names: Any) -> None:
+        if self.n_features == 0:
+            raise ValueError("The instances have 0 features: give at least one column.")
+        self.feature_names = _names(names, self.n_features, "feature_names")
+        self.global_features = _per_bag(whole, len(self), "global_features")
+        if self.global_features is not None and self.global_features.shape[1] != self.n_features:
+            raise ValueError(
+                f"global_features has {self.global_features.shape[1]} columns and the instances "
+                f"have {self.n_features}: pass features from another space as bag_features."
+            )
+        extra = _per_bag(extra, len(self), "bag_features")
+        self.bag_features = extra.toarray() if sparse.issparse(extra) else extra
+        width = 0 if extra is None else extra.shape[1]
+        self.bag_feature_names = _names(extra_names, width, "bag_feature_names")
+
+    @classmethod
+    def from_list(cls, arrays: Iterable[Any], *, ids: Any = None, **details: Any) -> "Bags":
+        """Bags from one 2-D array, dense or sparse, per bag. `details` go to the constructor."""
+        arrays = list(arrays)
+        if not arrays:
+            raise ValueError("There are no bags: give at least one.")
+        names = range(len(arrays)) if ids is None else list(ids)
+        if len(names) != len(arrays):
+            raise ValueError(
+                f"There are {len(names)} ids: give one for each of {len(arrays)} bags."
+            )
+        if "feature_names" not in details and (columns := _frame_columns(arrays, names)):
+            arrays, details["feature_names"] = [frame[columns] for frame in arrays], columns
+        matrices = [_one_bag(array, name) for array, name in zip(arrays, names, strict=True)]
+        width = Counter(matrix.shape[1] for matrix in matrices).most_common(1)[0][0]
+        for matrix, name in zip(matrices, names, strict=True):
+            if matrix.shape[1] != width:
+                raise ValueError(
+                    f"The instances of {name_bag(name)} have {matrix.shape[1]} features where "
+                    f"other bags have {width}: give every bag the same columns."
+                )
+        offsets = offsets_of([matrix.shape[0] for matrix in matrices])
+        return Bags(stack_rows(matrices), offsets, ids=ids, **details)
+
+    @classmethod
+    def from_table(
+        cls,
+        frame: Any,
+        bag: str | Sequence[str],
+        *,
+        global_columns: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+    ) -> "Bags":
+        """Bags from a pandas, Polars or Arrow table with a row per instance.
+
+        Every column but `bag`, `global_columns` and `ignore` is a feature; `bagwise.read` also
+        takes the labels out. Bags keep the order of their first appearance.
+        """
+        # The table code builds Bags and brings in Arrow, so it loads on first use.
+        from bagwise._bags.table import bags_from_frame
+
+        return bags_from_frame(frame, bag, global_columns=global_columns, ignore=ignore)
+
+    @property
+    def instances(self) -> Matrix:
+        """All instances, bag after bag."""
+        return self._instances
+
+    @property
+    def instance_info(self) -> dict[str, Array]:
+        """Where each instance came from."""
+        return self._instance_info
+
+    @property
+    def sizes(self) -> Array:
+        """The number of instances in each bag."""
+        return np.diff(self.offsets)
+
+    @property
+    def n_instances(self) -> int:
+        """The number of instances in all bags together."""
+        return int(self.offsets[-1])
+
+    @property
+    def n_features(self) -> int:
+        """The number of features of an instance."""
+        return self._n_features
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """``(n_bags, n_features)``, by which scikit-learn's splitters keep `Bags` whole."""
+        return len(self), self.n_features
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[Matrix]:
+        return (self[bag] for bag in range(len(self)))
+
+    def __repr__(self) -> str:
+        counts = f"{len(self):,} bags, {self.n_instances:,} instances"
+        return f"Bags({counts}, {self.n_features:,} features)"
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple):
+            if len(key) != 2 or not (key[1] is Ellipsis or _is_whole(key[1])):
+                raise IndexError("Bags are indexed by bag alone.")
+            key = key[0]
+        if isinstance(key, Integral):
+            return self._bag(range(len(self))[int(key)])
+        if isinstance(key, slice) and key.step in (None, 1):
+            chosen = range(len(self))[key]
+            return self._select(slice(chosen.start, chosen.start + len(chosen)))
+        return self._select(np.arange(len(self))[key])
+
+    # The members below are the package's own: what a back end overrides, and what models call.
+
+    @property
+    def _is_sparse(self) -> bool:
+        return bool(sparse.issparse(self._instances))
+
+    @property
+    def _n_values(self) -> int:
+        """How many numbers the instances take to store."""
+        return stored_values(self._instances).size
+
+    def _bag(self, bag: int) -> Matrix:
+        return row_range(self._instances, self.offsets[bag], self.offsets[bag + 1])
+
+    def _select(self, key: slice | Array) -> Self:
+        subset = self._select_details(key)
+        rows: Any
+        if isinstance(key, slice):
+            rows = slice(self.offsets[key.start], self.offsets[key.stop])
+            subset._instances = row_range(self._instances, rows.start, rows.stop)
+        else:
+            rows = expand_ranges(self.offsets[key], subset.sizes)
+            subset._instances = self._instances[rows]
+        subset._instance_info = {name: info[rows] for name, info in self._instance_info.items()}
+        return subset
+
+    def _select_details(self, key: slice | Array) -> Self:
+        """A copy in which everything that is kept per bag is cut down to `key`."""
+        subset = copy.copy(self)
+        subset.offsets = offsets_of(self.offsets[1:][key] - self.offsets[:-1][key])
+        subset.ids = self.ids[key]
+        subset.bag_info = {name: info[key] for name, info in self.bag_info.items()}
+        if self.global_features is not None:
+            subset.global_features = self.global_features[key]
+        if self.bag_features is not None:
+            subset.bag_features = self.bag_features[key]
+        return subset
+
+    def _loaded(self, keep_half: bool = False) -> "Bags":
+        """These bags in memory, in float32 or float64 unless float16 may stay."""
+        if keep_half or self._instances.dtype != np.float16:
+            return self
+        return self._with(_instances=widen(self._instances))
+
+    def _with(self, **attributes: Any) -> Self:
+        """A shallow copy with some attributes replaced, unchecked."""
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
+
+    def _mapped(
+        self, function: Callable[[Matrix], Matrix], feature_names: Sequence[str] | None = None
+    ) -> Self:
+        """These bags with a row-wise `function` applied to instances and global features."""
+        instances = as_matrix(function(widen(self._instances)), "The transformed instances")
+        return self._after(function, instances.shape[1], feature_names)._with(_instances=instances)
+
+    def _after(self, function: Callable[[Matrix], Matrix], width: int, names: Any) -> Self:
+        whole = self.global_features
+        return self._with(
+            _n_features=width,
+            feature_names=None if names is None else tuple(names),
+            global_features=None if whole is None else as_matrix(function(whole), "The result"),
+        )
+
+
+def as_bags(X: Any) -> Bags:
+    """`X` as `Bags`, from `Bags`, a list of 2-D arrays or a 3-D array."""
+    if isinstance(X, Bags):
+        return X
+    if isinstance(X, np.ndarray) and X.ndim == 3:
+        flat = X.reshape(X.shape[0] * X.shape[1], X.shape[2])
+        return Bags(flat, np.arange(len(X) + 1) * X.shape[1])
+    if len(getattr(X, "shape", ())) == 2 or isinstance(X, str | Mapping) or not np.iterable(X):
+        raise ValueError(
+            f"X must be Bags, a list with a 2-D array per bag, or a 3-D array, not a flat "
+            f"{type(X).__name__}. For a file or a table with a bag column, use bagwise.read."
+        )
+    return Bags.from_list(X)
+
+
+def name_bag(bag_id: Any) -> str:
+    """How a message names a bag: ``bag 3`` or ``bag 'P-17'``."""
+    return f"bag {bag_id if isinstance(bag_id, Integral) else repr(str(bag_id))}"
+
+
+def _is_whole(key: Any) -> bool:
+    return isinstance(key, slice) and key == slice(None)
+
+
+def _one_bag(array: Any, bag_id: Any) -> Matrix:
+    if getattr(array, "shape", None) == (0,) or (isinstance(array, list | tuple) and not array):
+        raise ValueError(_empty(bag_id))
+    return as_matrix(array, f"The matrix of {name_bag(bag_id)}")
+
+
+def _empty(bag_id: Any) -> str:
+    return f"There is an empty bag, {name_bag(bag_id)}: leave it and its label out."
+
+
+def _frame_columns(arrays: list[Any], ids: Sequence[Any]) -> list[str] | None:
+    """The shared column names, if every bag is a data frame that has some."""
+    headers = [list(getattr(array, "columns", [None])) for array in arrays]
+    if not all(isinstance(name, str) for header in headers for name in header):
+        return None
+    for header, bag_id in zip(headers, ids, strict=True):
+        if odd := set(header) ^ set(headers[0]):
+            raise ValueError(
+                f"The columns of {name_bag(bag_id)} and of the first bag differ in "
+                f"{first_few(sorted(odd))}: give every bag the same columns."
+            )
+    return headers[0]
+
+
+def _names(names: Any, width: int, argument: str) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    names = tuple(map(str, names))
+    if len(names) != width:
+        raise ValueError(
+            f"{argument} has {len(names)} names: give one for each of {width} columns."
+        )
+    if len(set(names)) != width:
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"{argument} repeats {first_few(repeated)}: make the names distinct.")
+    return names
+
+
+def _per_bag(values: Any, n_bags: int, argument: str) -> Matrix:
+    if values is None:
+        return None
+    if not sparse.issparse(values) and np.ndim(values) == 1:
+        values = np.asarray(values)[:, None]
+    matrix = widen(as_matrix(values, argument))
+    if matrix.shape[0] != n_bags:
+        raise ValueError(
+            f"{argument} has {matrix.shape[0]} rows: give one for each of {n_bags} bags."
+        )
+    return matrix
+
+
+def _levels(categories: Mapping[str, Sequence[str]] | None) -> dict[str, tuple[str, ...]] | None:
+    if categories is None:
+        return None
+    return {name: tuple(map(str, levels)) for name, levels in categories.items()}
+
+
+def _columns(info: Mapping[str, Any] | None, length: int, unit: str) -> dict[str, Array]:
+    columns = {name: np.asarray(values) for name, values in (info or {}).items()}
+    for name, values in columns.items():
+        if values.shape[:1] != (length,):
+            raise ValueError(f"{unit}_info[{name!r}] needs one entry for each of {length} {unit}s.")
+    return columns

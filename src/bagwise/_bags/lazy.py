@@ -1,0 +1,129 @@
+"""Bags that stay on disk and are read when a pass reaches them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, Self
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.bags import Bags, _columns, _levels
+from bagwise._bags.matrices import as_matrix, offsets_of, widen
+from bagwise._support.memory import require_memory
+from bagwise._support.typing import Array, Matrix
+
+
+class Store(ABC):
+    """Where lazy bags lie. A store is small, can be pickled, and is read from several threads.
+
+    Attributes
+    ----------
+    sizes : array of shape (n_bags,)
+    n_features : int
+    dtype : the float type of what `read` returns
+    """
+
+    sizes: Array
+    n_features: int
+    dtype: np.dtype[Any]
+    is_sparse = False
+    density = 1.0
+
+    @abstractmethod
+    def read(self, bags: Array) -> Matrix:
+        """The instances of the bags at these positions, in this order, as one matrix."""
+
+    def read_rows(self, bag: int, rows: Array) -> Matrix:
+        """Some rows of one bag; `rows` rise strictly."""
+        return self.read(np.array([bag]))[rows]
+
+    def info(self, bags: Array) -> dict[str, Array]:
+        """The `instance_info` of the bags at these positions."""
+        return {}
+
+
+class Backend(Protocol):
+    """Another place to run a pass than this process's threads."""
+
+    def run(self, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Call ``function(*job)`` for each job, whose first member is `LazyBags`, in order."""
+
+
+class LazyBags(Bags):
+    """A view of the bags in a `Store`. Subsets and transforms are views too."""
+
+    def __init__(
+        self,
+        store: Store,
+        *,
+        ids: Any = None,
+        global_features: Any = None,
+        feature_names: Sequence[str] | None = None,
+        bag_features: Any = None,
+        bag_feature_names: Sequence[str] | None = None,
+        categories: Mapping[str, Sequence[str]] | None = None,
+        bag_info: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._store = store
+        self._positions = np.arange(len(store.sizes))
+        self._steps: tuple[Callable[[Matrix], Matrix], ...] = ()
+        self._backend: Backend | None = None
+        self._n_features = store.n_features
+        self._index(offsets_of(store.sizes), int(np.sum(store.sizes)), ids)
+        self._describe(global_features, feature_names, bag_features, bag_feature_names)
+        self.categories = _levels(categories)
+        self.bag_info = _columns(bag_info, len(self), "bag")
+
+    @property
+    def instances(self) -> Matrix:
+        """All instances, read into memory anew each time."""
+        return self._loaded(keep_half=True).instances
+
+    @property
+    def instance_info(self) -> dict[str, Array]:
+        """Where each instance came from, read anew each time."""
+        return self._store.info(self._positions)
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self._store.is_sparse
+
+    @property
+    def _n_values(self) -> int:
+        return int(self.n_instances * self.n_features * self._store.density)
+
+    def _bag(self, bag: int) -> Matrix:
+        return self._finish(self._store.read(self._positions[bag : bag + 1]))
+
+    def _rows(self, bag: int, rows: Array) -> Matrix:
+        return self._finish(self._store.read_rows(int(self._positions[bag]), rows))
+
+    def _finish(self, matrix: Matrix) -> Matrix:
+        for step in self._steps:
+            matrix = step(widen(matrix))
+        return as_matrix(matrix, "The instances")
+
+    def _select(self, key: slice | Array) -> Self:
+        return self._select_details(key)._with(_positions=self._positions[key])
+
+    def _loaded(self, keep_half: bool = False) -> Bags:
+        itemsize = self._store.dtype.itemsize
+        require_memory(
+            self._n_values * (itemsize + 4 * (itemsize == 2 and not keep_half)),
+            f"Reading all {len(self):,} bags at once",
+            "use a model that streams, such as AutoMILClassifier, MILEAGE or PooledClassifier",
+        )
+        matrix = self._finish(self._store.read(self._positions))
+        if matrix.shape != (self.n_instances, self.n_features):
+            raise ValueError("The files changed after they were opened: read them again.")
+        loaded = Bags.__new__(Bags)
+        lazy = ("_store", "_positions", "_steps", "_backend")
+        vars(loaded).update({k: v for k, v in vars(self).items() if k not in lazy})
+        return loaded._with(_instances=matrix, _instance_info={})._loaded(keep_half)
+
+    def _mapped(
+        self, function: Callable[[Matrix], Matrix], feature_names: Sequence[str] | None = None
+    ) -> Self:
+        probe = np.zeros((1, self.n_features), np.promote_types(self._store.dtype, np.float32))
+        width = function(sparse.csr_matrix(probe) if self._is_sparse else probe).shape[1]
+        return self._after(function, width, feature_names)._with(_steps=(*self._steps, function))

@@ -1,0 +1,107 @@
+"""The few operations that must treat dense and sparse matrices alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._support.typing import Array, Matrix
+
+_KEPT = (np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64))
+_HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def as_matrix(values: Any, name: str) -> Matrix:
+    """A C-ordered float array or a canonical CSR matrix, copied only if it is neither."""
+    if not sparse.issparse(values):
+        try:
+            values = np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else values
+            values = np.asarray(values)
+        except ValueError as error:
+            raise ValueError(f"{name} has rows of unequal length: make it a matrix.") from error
+    if values.ndim != 2:
+        raise ValueError(
+            f"{name} must be 2-D, with a column per feature, but has shape {values.shape}. "
+            "Reshape your data."
+        )
+    if values.dtype.kind in "cmM":
+        raise ValueError(f"{name} holds {values.dtype} values: convert them to real numbers.")
+    if values.dtype not in _KEPT:
+        try:
+            values = values.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{name} must hold numbers ({error}); for text columns use Bags.from_table."
+            ) from error
+    return _canonical(values) if sparse.issparse(values) else np.ascontiguousarray(values)
+
+
+def _canonical(values: Matrix) -> Matrix:
+    values = values.tocsr()
+    if not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()
+    return values
+
+
+def widen(matrix: Matrix) -> Matrix:
+    """`matrix`, with float16 turned into float32."""
+    if matrix.dtype != np.float16:
+        return matrix
+    from bagwise._kernels.columns import widen_halves
+
+    wide = np.empty(matrix.shape, np.float32)
+    widen_halves(matrix.view(np.uint16).ravel(), _HALVES, wide.ravel())
+    return wide
+
+
+def dense(matrix: Matrix) -> Array:
+    """`matrix` as a NumPy array."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
+    """The matrices one below the other; sparse if any is."""
+    if len(matrices) == 1:
+        return matrices[0]
+    if any(sparse.issparse(matrix) for matrix in matrices):
+        return sparse.vstack([sparse.csr_matrix(widen(m)) for m in matrices], format="csr")
+    return np.concatenate(matrices)
+
+
+def stack_columns(matrices: Sequence[Matrix]) -> Matrix:
+    """The matrices side by side; sparse if any is."""
+    if len(matrices) == 1:
+        return matrices[0]
+    if any(sparse.issparse(matrix) for matrix in matrices):
+        return sparse.hstack([sparse.csr_matrix(m) for m in matrices], format="csr")
+    return np.hstack(matrices)
+
+
+def row_range(matrix: Matrix, start: int, stop: int) -> Matrix:
+    """Rows `start` to `stop` as a view; SciPy's own slicing copies."""
+    if not sparse.issparse(matrix):
+        return matrix[start:stop]
+    first, last = matrix.indptr[start], matrix.indptr[stop]
+    view = type(matrix)((stop - start, matrix.shape[1]), dtype=matrix.dtype)
+    view.data, view.indices = matrix.data[first:last], matrix.indices[first:last]
+    view.indptr = matrix.indptr[start : stop + 1] - first
+    view.has_canonical_format = True
+    return view
+
+
+def stored_values(matrix: Matrix) -> Array:
+    """The values that `matrix` holds in memory, flat and not copied."""
+    return matrix.data if sparse.issparse(matrix) else matrix.reshape(-1)
+
+
+def offsets_of(sizes: Any) -> Array:
+    """The ``n + 1`` offsets of consecutive stretches with these sizes."""
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def expand_ranges(starts: Array, sizes: Array) -> Array:
+    """All of ``range(start, start + size)``, one range after the other."""
+    offsets = offsets_of(sizes)
+    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])

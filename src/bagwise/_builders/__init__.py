@@ -1,0 +1,1 @@
+"""Transformers that make bags from event logs, text and images."""

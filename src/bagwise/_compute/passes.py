@@ -1,0 +1,100 @@
+"""The two ways to reach instances: a pass over the bags, and a gather of rows."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.lazy import LazyBags
+from bagwise._bags.matrices import offsets_of, stack_rows, widen
+from bagwise._compute.threads import map_threads
+from bagwise._support.typing import Array, Matrix
+
+T = TypeVar("T")
+
+BLOCK_VALUES = 1 << 22
+BLOCK_ROWS = 1 << 16
+
+
+def block_slices(bags: Bags) -> list[slice]:
+    """Runs of whole bags, cut by the data's shape alone so that sums never depend on threads."""
+    per_row = max(1, bags._n_values // max(1, bags.n_instances))
+    rows = max(1, min(BLOCK_ROWS, BLOCK_VALUES // per_row))
+    if bags.n_instances <= rows:
+        return [slice(0, len(bags))]
+    cuts = np.searchsorted(bags.offsets, np.arange(0, bags.n_instances, rows))
+    return [slice(a, b) for a, b in pairwise(np.unique([*cuts, len(bags)]).tolist())]
+
+
+def map_blocks(
+    function: Callable[..., T], bags: Bags, *per_bag: Array, keep_half: bool = False
+) -> Iterator[T]:
+    """A pass: ``function(block, *slices of per_bag)`` for each block of bags, in order.
+
+    A block is `Bags` in memory, in float32 or float64 unless `keep_half`. `function` may run on
+    another thread or machine, so it must be picklable and return its result.
+    """
+    parts = block_slices(bags)
+    if len(parts) == 1:
+        jobs = [(bags, *per_bag)]
+    else:
+        jobs = [(bags._select(part), *(array[part] for array in per_bag)) for part in parts]
+    return _run(partial(_on_block, function, keep_half), bags, jobs)
+
+
+def concatenate_blocks(function: Callable[..., Array], bags: Bags, **options: Any) -> Array:
+    """A pass whose results are joined along their first axis."""
+    return np.concatenate(list(map_blocks(function, bags, **options)))
+
+
+def gather(bags: Bags, rows: Array, keep_half: bool = False) -> Matrix:
+    """The instances at these rows, in this order. `rows` is not empty."""
+    if not isinstance(bags, LazyBags):
+        found = bags.instances[rows]
+    else:
+        wanted, order = np.unique(rows, return_inverse=True)
+        jobs = []
+        for part in block_slices(bags):
+            first, last = np.searchsorted(wanted, bags.offsets[[part.start, part.stop]])
+            if last > first:
+                jobs.append((bags._select(part), wanted[first:last] - bags.offsets[part.start]))
+        found = stack_rows(list(_run(_read_rows, bags, jobs)))[order]
+    return found if keep_half else widen(found)
+
+
+def sample_instances(bags: Bags, limit: int, rng: np.random.Generator) -> Matrix:
+    """At most `limit` instances, drawn without replacement and kept in order."""
+    if bags.n_instances <= limit:
+        return bags._loaded().instances
+    return gather(bags, np.sort(rng.choice(bags.n_instances, limit, replace=False)))
+
+
+def bags_of_rows(bags: Bags, rows: Array) -> Bags:
+    """The same bags in memory with only these rows, which rise and leave no bag empty."""
+    sizes = np.diff(np.searchsorted(rows, bags.offsets))
+    details = ("global_features", "feature_names", "bag_features", "bag_feature_names", "ids")
+    kept = {name: getattr(bags, name) for name in (*details, "categories", "bag_info")}
+    return Bags(gather(bags, rows), offsets_of(sizes), **kept)
+
+
+def _run(function: Callable[..., T], bags: Bags, jobs: list[tuple[Any, ...]]) -> Iterator[T]:
+    if isinstance(bags, LazyBags) and bags._backend is not None:
+        return iter(bags._backend.run(function, jobs))
+    return map_threads(lambda job: function(*job), jobs)
+
+
+def _on_block(function: Callable[..., T], keep_half: bool, block: Bags, *per_bag: Array) -> T:
+    return function(block._loaded(keep_half), *per_bag)
+
+
+def _read_rows(block: LazyBags, rows: Array) -> Matrix:
+    cuts = np.searchsorted(rows, block.offsets)
+    touched = np.flatnonzero(np.diff(cuts))
+    if len(touched) > 16:  # Many small bags: one read beats a seek into each.
+        return block._loaded(keep_half=True).instances[rows]
+    return stack_rows(
+        [block._rows(bag, rows[cuts[bag] : cuts[bag + 1]] - block.offsets[bag]) for bag in touched]
+    )

@@ -1,0 +1,163 @@
+"""Passes that summarise features, by column or by bag."""
+
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.bags import Bags, name_bag
+from bagwise._bags.matrices import stack_rows, stored_values
+from bagwise._compute.passes import map_blocks
+from bagwise._kernels import columns
+from bagwise._support.typing import Array, Matrix
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Column means and sums of squared deviations over `count` instances."""
+
+    count: int
+    mean: Array
+    squares: Array
+    nonzeros: int
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, step = self.count + other.count, other.mean - self.mean
+        return Moments(
+            count,
+            self.mean + step * (other.count / count),
+            self.squares + other.squares + step**2 * (self.count * other.count / count),
+            self.nonzeros + other.nonzeros,
+        )
+
+
+def column_moments(bags: Bags) -> Moments:
+    """The moments of all instances. NaN or infinity raises an error that names its bag."""
+    return reduce(Moments.__add__, map_blocks(_block_moments, bags))
+
+
+def _block_moments(block: Bags) -> Moments:
+    matrix, count = block.instances, block.n_instances
+    if sparse.issparse(matrix):
+        width, column, values = block.n_features, matrix.indices, matrix.data.astype(np.float64)
+        mean = np.bincount(column, values, width) / count
+        absent = count - np.bincount(column, minlength=width)
+        with np.errstate(invalid="ignore", over="ignore"):
+            squares = np.bincount(column, (values - mean[column]) ** 2, width) + absent * mean**2
+        nonzeros = int(np.count_nonzero(values))
+    else:
+        mean, squares, nonzeros = columns.column_moments(matrix)
+    if not (np.isfinite(mean).all() and np.isfinite(squares).all()):
+        require_finite(block)
+        if matrix.dtype == np.float32:
+            return _block_moments(block._with(_instances=matrix.astype(np.float64)))
+        raise ValueError("Some feature values are too large to square: rescale them.")
+    return Moments(count, mean, squares, nonzeros)
+
+
+def column_magnitudes(bags: Bags) -> Array:
+    """Each column's largest absolute value."""
+    return reduce(np.maximum, map_blocks(_block_magnitudes, bags))
+
+
+def _block_magnitudes(block: Bags) -> Array:
+    matrix = block.instances
+    if not sparse.issparse(matrix):
+        return np.maximum(matrix.max(axis=0), -matrix.min(axis=0)).astype(np.float64)
+    largest = np.zeros(block.n_features, matrix.dtype)
+    np.maximum.at(largest, matrix.indices, np.abs(matrix.data))
+    return largest.astype(np.float64)
+
+
+def bag_means(bags: Bags) -> Matrix:
+    """Each bag's mean instance; sparse if the instances are."""
+    return stack_rows(list(map_blocks(_block_means, bags)))
+
+
+def _block_means(block: Bags) -> Matrix:
+    matrix, sizes = block.instances, block.sizes
+    if not sparse.issparse(matrix):
+        return columns.bag_means(matrix, block.offsets)
+    shares = np.repeat((1 / sizes).astype(matrix.dtype), np.diff(matrix.indptr[block.offsets]))
+    parts = (matrix.data * shares, matrix.indices.copy(), matrix.indptr[block.offsets])
+    means = sparse.csr_matrix(parts, shape=block.shape)
+    means.sum_duplicates()
+    return means
+
+
+def global_vectors(bags: Bags) -> Matrix:
+    """Each bag as a whole: its global features, or else its mean."""
+    return bag_means(bags) if bags.global_features is None else bags.global_features
+
+
+def bag_extremes(bags: Bags) -> tuple[Matrix, Matrix]:
+    """Each bag's column minima and maxima; sparse if the instances are. Dense NaN is skipped."""
+    lows, highs = zip(*map_blocks(_block_extremes, bags), strict=True)
+    return stack_rows(lows), stack_rows(highs)
+
+
+def _block_extremes(block: Bags) -> tuple[Matrix, Matrix]:
+    matrix = block.instances
+    if not sparse.issparse(matrix):
+        return columns.bag_extremes(matrix, block.offsets)
+    owner = np.repeat(np.arange(len(block)), np.diff(matrix.indptr[block.offsets]))
+    keys = owner * block.n_features + matrix.indices
+    order = np.argsort(keys, kind="stable")
+    cells, starts, counts = np.unique(keys[order], return_index=True, return_counts=True)
+    bag, column = np.divmod(cells, block.n_features)
+    holds_zero = counts < block.sizes[bag]
+
+    def extreme(choose: np.ufunc) -> Matrix:
+        values = choose.reduceat(matrix.data[order], starts)
+        values = np.where(holds_zero, choose(values, 0), values)
+        result = sparse.csr_matrix((values, (bag, column)), shape=block.shape)
+        result.eliminate_zeros()
+        return result
+
+    return extreme(np.fmin), extreme(np.fmax)
+
+
+def check_finite(bags: Bags, allow_nan: bool = False) -> None:
+    """A pass that raises an error naming the first bag with NaN or infinity."""
+    list(map_blocks(partial(require_finite, allow_nan=allow_nan), bags))
+
+
+def require_finite(block: Bags, allow_nan: bool = False) -> None:
+    """`check_finite` for one block."""
+    _refuse_odd_values(block, block.instances, block.offsets, block.feature_names, allow_nan)
+
+
+def require_finite_details(bags: Bags, allow_nan: bool = False) -> None:
+    """`check_finite` for the global features and bag features, which need no pass."""
+    described = (
+        (bags.global_features, bags.feature_names),
+        (bags.bag_features, bags.bag_feature_names),
+    )
+    for matrix, names in described:
+        if matrix is not None:
+            _refuse_odd_values(bags, matrix, np.arange(len(bags) + 1), names, allow_nan)
+
+
+def _refuse_odd_values(
+    bags: Bags, matrix: Matrix, offsets: Array, names: tuple[str, ...] | None, allow_nan: bool
+) -> None:
+    values = stored_values(matrix)
+    if values.dtype != np.float16 and columns.all_finite(values):
+        return
+    odd = np.isinf(values) if allow_nan else ~np.isfinite(values)
+    if not odd.any():
+        return
+    place = int(np.argmax(odd))
+    if sparse.issparse(matrix):
+        row, column = int(np.searchsorted(matrix.indptr, place, "right")) - 1, matrix.indices[place]
+    else:
+        row, column = divmod(place, matrix.shape[1])
+    bag = name_bag(bags.ids[np.searchsorted(offsets, row, "right") - 1])
+    where = f"in {bag}, feature {column if names is None else repr(names[column])}"
+    if np.isinf(values[place]):
+        raise ValueError(f"There is an infinity {where}: replace it with a finite number.")
+    raise ValueError(
+        f"There is a NaN {where}: impute it, as InstanceTransformer(SimpleImputer()) does, or "
+        "use AutoMILClassifier or BagBoostClassifier, which take missing values."
+    )

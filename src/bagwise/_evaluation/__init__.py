@@ -1,0 +1,1 @@
+"""Cross-validation, metrics, thresholds and explanations for any estimator."""

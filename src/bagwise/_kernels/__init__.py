@@ -1,0 +1,1 @@
+"""Compiled loops. They check nothing: their callers check shapes and indices."""

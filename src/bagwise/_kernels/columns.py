@@ -1,0 +1,92 @@
+"""Column statistics of dense matrices."""
+
+import numpy as np
+
+from bagwise._kernels.jit import kernel
+from bagwise._support.typing import Array
+
+
+@kernel
+def column_moments(values: Array) -> tuple[Array, Array, int]:
+    """Each column's mean and sum of squared deviations, and the number of non-zero values.
+
+    Sums run in the data's own precision over short stretches and are taken around the first row,
+    which is fast, loses nothing to a large offset, and gives a constant column exactly zero.
+    """
+    n, width = values.shape
+    origin = values[0].copy()
+    sums, squares = np.zeros(width), np.zeros(width)
+    short_sums, short_squares = np.zeros(width, values.dtype), np.zeros(width, values.dtype)
+    nonzeros = 0
+    for start in range(0, n, 64):
+        for row in range(start, min(start + 64, n)):
+            for column in range(width):
+                deviation = values[row, column] - origin[column]
+                short_sums[column] += deviation
+                short_squares[column] += deviation * deviation
+        for column in range(width):
+            sums[column] += short_sums[column]
+            squares[column] += short_squares[column]
+            short_sums[column] = short_squares[column] = 0
+        stretch = values[start : start + 64].ravel()
+        count = np.int32(0)
+        for place in range(len(stretch)):
+            count = np.int32(count + np.int32(stretch[place] != 0))
+        nonzeros += int(count)
+    for column in range(width):
+        squares[column] = max(squares[column] - sums[column] ** 2 / n, 0.0)
+        sums[column] = origin[column] + sums[column] / n
+    return sums, squares, nonzeros
+
+
+@kernel
+def bag_means(values: Array, offsets: Array) -> Array:
+    """Each bag's column means, summed around its first row."""
+    means = np.zeros((len(offsets) - 1, values.shape[1]), values.dtype)
+    for bag in range(len(means)):
+        start, stop = offsets[bag], offsets[bag + 1]
+        total, origin = means[bag], values[start]
+        for row in range(start + 1, stop):
+            instance = values[row]
+            for column in range(len(total)):
+                total[column] += instance[column] - origin[column]
+        for column in range(len(total)):
+            total[column] = origin[column] + total[column] / (stop - start)
+    return means
+
+
+@kernel
+def bag_extremes(values: Array, offsets: Array) -> tuple[Array, Array]:
+    """Each bag's column minima and maxima, passing over NaN unless a column holds nothing else."""
+    lows = np.empty((len(offsets) - 1, values.shape[1]), values.dtype)
+    highs = np.empty_like(lows)
+    for bag in range(len(lows)):
+        low, high = lows[bag], highs[bag]
+        for column in range(len(low)):
+            low[column], high[column] = np.inf, -np.inf
+        for row in range(offsets[bag], offsets[bag + 1]):
+            instance = values[row]
+            for column in range(len(low)):
+                value = instance[column]
+                low[column] = value if value < low[column] else low[column]
+                high[column] = value if value > high[column] else high[column]
+        for column in range(len(low)):
+            if low[column] > high[column]:
+                low[column] = high[column] = np.nan
+    return lows, highs
+
+
+@kernel
+def widen_halves(bits: Array, table: Array, out: Array) -> None:
+    """Turn float16 values, given by their bits, into float32 through a table of all 65,536."""
+    for place in range(len(bits)):
+        out[place] = table[bits[place]]
+
+
+@kernel
+def all_finite(values: Array) -> bool:
+    """Whether a flat array is free of NaN and infinity."""
+    total = values.dtype.type(0)
+    for place in range(len(values)):
+        total += values[place] * values.dtype.type(0)
+    return total == 0

@@ -1,0 +1,1 @@
+"""The estimators, one to a file, and the machinery that they share."""

@@ -1,0 +1,191 @@
+"""What every estimator shares: checking, encoding, standardising and scoring in blocks."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from bagwise._bags.bags import Bags, as_bags
+from bagwise._bags.lazy import LazyBags
+from bagwise._compute.passes import concatenate_blocks
+from bagwise._compute.summaries import check_finite, require_finite, require_finite_details
+from bagwise._compute.threads import using_threads
+from bagwise._models.scorer import Scorer
+from bagwise._models.task import Kind, Task, bag_weights, numbers, per_bag
+from bagwise._preprocessing.columns import Schema
+from bagwise._preprocessing.scaling import Standardizer
+from bagwise._support.checks import check_choice
+from bagwise._support.memory import require_memory
+from bagwise._support.parameters import generator, parameters
+from bagwise._support.typing import Array
+
+# Bags on disk with no more values than this are read once instead of on every pass.
+SMALL_ENOUGH_TO_LOAD = 1 << 25
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What an estimator needs from the base.
+
+    Attributes
+    ----------
+    scaling
+        With ``"copy"`` the model sees standardised bags. With ``"folded"`` it sees the bags as
+        they are, finds the standardiser in its task, and its scorers take float16 and refuse NaN
+        themselves, which saves a pass. Either needs a `standardize` parameter.
+    missing
+        NaN is refused (but imputed in a raw table), always imputed, or kept for the model.
+    streams
+        Whether `fit` can work through passes and gathers alone. If not, bags on disk are loaded.
+    log_odds
+        Whether bag scores are log-odds already (log-probabilities for over two classes).
+    """
+
+    scaling: Literal["none", "copy", "folded"] = "none"
+    missing: Literal["refuse", "impute", "keep"] = "refuse"
+    streams: bool = False
+    log_odds: bool = False
+
+
+@parameters
+class BagEstimator(BaseEstimator):
+    """The base of all estimators. A subclass declares parameters and traits, and fits scorers."""
+
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+    _traits: ClassVar[Traits] = Traits()
+
+    def _check_parameters(self) -> None:
+        """Raise a ValueError for a bad parameter."""
+
+    def _fit_scorers(self, bags: Bags, task: Task) -> list[Scorer]:
+        """Scorers whose columns, side by side, match the task's."""
+        raise NotImplementedError
+
+    def _fit(self, bags: Bags, kind: Kind, targets: Array, weights: Array, groups: Any) -> None:
+        self._check_parameters()
+        groups = None if groups is None else per_bag(groups, bags, "groups")
+        task = Task(kind, targets, weights, groups, generator(self.random_state))
+        if not weights.all():
+            bags, task = bags[weights > 0], task.subset(weights > 0)
+        with using_threads(self.n_jobs):
+            bags, scaler = self._learn_input(bags)
+            task = replace(task, scaler=scaler)
+            scorers = self._fit_scorers(bags, task)
+            self._finish(scorers, bags, task)
+        self.scorers_ = scorers
+
+    def _finish(self, scorers: list[Scorer], bags: Bags, task: Task) -> None:
+        """Whatever remains to be learnt once the scorers are."""
+
+    def _start(self, X: Any) -> Bags:
+        """Forget the last fit, so that one that fails cannot leave a mix of two."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        return _some_bags(X)
+
+    def _learn_input(self, bags: Bags) -> tuple[Bags, Standardizer | None]:
+        traits = self._traits
+        if not traits.streams:
+            bags = bags._loaded()
+        elif isinstance(bags, LazyBags) and bags._backend is None:
+            bags = bags._loaded(True) if bags._n_values <= SMALL_ENOUGH_TO_LOAD else bags
+        is_table = bags.categories is not None
+        impute = traits.missing == "impute" or (is_table and traits.missing == "refuse")
+        self.n_features_in_ = bags.n_features
+        if bags.feature_names is not None:
+            self.feature_names_in_ = np.array(bags.feature_names, object)
+        self.schema_ = Schema.fit(bags, impute)
+        self.scaler_: Standardizer | None = None
+        bags = self._encode(bags)
+        standardize = traits.scaling != "none" and vars(self)["standardize"]
+        check_choice(standardize, "standardize", (True, False, np.True_, np.False_))
+        if not standardize:
+            check_finite(bags, allow_nan=traits.missing == "keep")
+            return bags, Standardizer.identity(bags) if traits.scaling == "folded" else None
+        scaler = Standardizer.fit(bags)
+        if traits.scaling == "folded":
+            return bags, scaler
+        if not isinstance(bags, LazyBags):
+            require_memory(bags._n_values * bags.instances.dtype.itemsize, type(self).__name__)
+        self.scaler_ = scaler
+        return scaler.apply(bags), None
+
+    def _encode(self, bags: Bags) -> Bags:
+        """`bags` with the columns that the scorers know, not yet standardised."""
+        bags = self.schema_.apply(bags, impute_arrays=self._traits.missing == "impute")
+        require_finite_details(bags, allow_nan=self._traits.missing == "keep")
+        return bags
+
+    def _scores(self, X: Any, method: Literal["bag_scores", "instance_scores"]) -> Array:
+        """A column per target, computed block by block."""
+        check_is_fitted(self, "scorers_")
+        with using_threads(self.n_jobs):
+            bags = self._encode(_some_bags(X))
+            score = partial(_check_and_score, self.scorers_, method, self._traits, self.scaler_)
+            return concatenate_blocks(score, bags, keep_half=self._traits.scaling == "folded")
+
+    def instance_scores(self, X: Any) -> list[Array]:
+        """One array per bag, in input order, with a score per instance.
+
+        Scores are comparable across bags, and higher means more evidence for `positive_class_`
+        (or for a high target). With over two classes or several labels, each has a column.
+        """
+        bags = _some_bags(X)
+        scores = self._scores(bags, "instance_scores")
+        return np.split(scores[:, 0] if scores.shape[1] == 1 else scores, bags.offsets[1:-1])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "scorers_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._traits.missing != "refuse"
+        return tags
+
+
+@parameters
+class BagRegressor(RegressorMixin, BagEstimator):
+    """The base of regressors, whose one scorer predicts the target."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from bags and one number per bag.
+
+        `groups` keeps related bags together in any split that the model makes for itself.
+        """
+        bags = self._start(X)
+        targets = numbers(y, bags, "y")[:, None]
+        self._fit(bags, "regression", targets, bag_weights(sample_weight, bags), groups)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Each bag's predicted target."""
+        return self._scores(X, "bag_scores")[:, 0]
+
+
+def score_block(scorers: list[Scorer], method: str, block: Bags) -> Array:
+    """The scorers' columns side by side, for a block that is ready for them."""
+    columns = [getattr(scorer, method)(block) for scorer in scorers]
+    return np.column_stack(columns).astype(np.float64, copy=False)
+
+
+def _check_and_score(
+    scorers: list[Scorer], method: str, traits: Traits, scaler: Standardizer | None, block: Bags
+) -> Array:
+    if traits.scaling != "folded":
+        require_finite(block, allow_nan=traits.missing == "keep")
+    return score_block(scorers, method, block if scaler is None else scaler.apply(block))
+
+
+def _some_bags(X: Any) -> Bags:
+    bags = as_bags(X)
+    if not len(bags):
+        raise ValueError("There are no bags: give at least one.")
+    return bags

@@ -1,0 +1,118 @@
+"""What every classifier shares: labels, one class against the rest, and probabilities."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.base import ClassifierMixin
+
+from bagwise._bags.bags import Bags, name_bag
+from bagwise._compute.passes import concatenate_blocks
+from bagwise._models.base import BagEstimator, score_block
+from bagwise._models.calibration import fit_slopes
+from bagwise._models.scorer import ConstantScorer, Scorer
+from bagwise._models.task import Kind, Task, bag_weights, class_labels, class_weights
+from bagwise._support.labels import positive_index
+from bagwise._support.messages import progress
+from bagwise._support.parameters import parameters
+from bagwise._support.typing import Array
+
+
+@parameters
+class BagClassifier(ClassifierMixin, BagEstimator):
+    """The base of classifiers. A subclass writes `_fit_binary`, or all of `_fit_scorers`."""
+
+    class_weight: dict[Any, float] | str | None = None
+    pos_label: Any = None
+
+    def _fit_binary(self, bags: Bags, task: Task) -> Scorer:
+        """A scorer for ``task.y``, which holds both signs."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from bags and their labels.
+
+        Parameters
+        ----------
+        X : Bags, list of 2-D arrays, or 3-D array
+        y : array of shape (n_bags,), or 0/1 array of shape (n_bags, n_labels)
+        sample_weight : array of shape (n_bags,), optional
+            A bag of weight 0 is left out.
+        groups : array of shape (n_bags,), optional
+            Keeps related bags together in any split that the model makes for itself.
+        """
+        bags = self._start(X)
+        labels = class_labels(y, bags)
+        weights = bag_weights(sample_weight, bags) * class_weights(self.class_weight, labels)
+        self.target_kind_, targets = self._learn_classes(labels, weights, bags)
+        self._fit(bags, self.target_kind_, targets, weights, groups)
+        return self
+
+    def _learn_classes(self, labels: Array, weights: Array, bags: Bags) -> tuple[Kind, Array]:
+        self.positive_class_ = None
+        if labels.ndim == 2:
+            self.classes_ = np.arange(labels.shape[1])
+            return "multilabel", np.where(labels == 1, 1.0, -1.0)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(present := np.unique(codes[weights > 0])) < 2:
+            only = f", {str(self.classes_[present[0]])!r}" if len(present) else ""
+            raise ValueError(
+                f"Every bag that has weight, from {name_bag(bags.ids[0])} on, is of one class"
+                f"{only}: give bags of at least two classes."
+            )
+        if len(self.classes_) > 2:
+            return "multiclass", np.where(
+                codes[:, None] == np.arange(len(self.classes_)), 1.0, -1.0
+            )
+        positive = positive_index(self.classes_.tolist(), self.pos_label)
+        self.positive_class_ = self.classes_.tolist()[positive]
+        return "binary", np.where(codes[:, None] == positive, 1.0, -1.0)
+
+    def _fit_scorers(self, bags: Bags, task: Task) -> list[Scorer]:
+        scorers: list[Scorer] = []
+        for column, signs in enumerate(task.targets.T):
+            if task.kind != "binary":
+                progress("Classes", column, task.targets.shape[1])
+            if (signs == signs[0]).all():
+                scorers.append(ConstantScorer(float(signs[0] * np.log(len(signs) + 1))))
+            else:
+                scorers.append(self._fit_binary(bags, task.column(column)))
+        return scorers
+
+    def _finish(self, scorers: list[Scorer], bags: Bags, task: Task) -> None:
+        if self._traits.log_odds:
+            self.slopes_ = np.ones(task.targets.shape[1])
+        else:
+            self.slopes_ = fit_slopes(self._training_scores(scorers, bags, task), task)
+
+    def _training_scores(self, scorers: list[Scorer], bags: Bags, task: Task) -> Array:
+        """The scores that probabilities are fitted to, with a column per target."""
+        score = partial(score_block, scorers, "bag_scores")
+        return concatenate_blocks(score, bags, keep_half=self._traits.scaling == "folded")
+
+    def decision_function(self, X: Any) -> Array:
+        """Each bag's score: above 0 for ``classes_[1]``, or a column per class or label."""
+        scores = self._scores(X, "bag_scores")
+        if self.target_kind_ != "binary":
+            return scores
+        return scores[:, 0] if self.positive_class_ == self.classes_[1] else -scores[:, 0]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each bag's probability of each of `classes_`."""
+        logits = self.decision_function(X) * self.slopes_
+        if self.target_kind_ == "binary":
+            return np.column_stack([expit(-logits), expit(logits)])
+        return softmax(logits, axis=1) if self.target_kind_ == "multiclass" else expit(logits)
+
+    def predict(self, X: Any) -> Array:
+        """Each bag's most probable class, or a 0/1 row for several labels."""
+        probabilities = self.predict_proba(X)
+        if self.target_kind_ == "multilabel":
+            return (probabilities > 0.5).astype(np.int64)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

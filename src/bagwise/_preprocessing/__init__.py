@@ -1,0 +1,1 @@
+"""What happens to features before a model sees them."""

@@ -1,0 +1,95 @@
+"""Standardising, as numbers that a model can apply or fold into its weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.matrices import dense
+from bagwise._compute.summaries import column_magnitudes, column_moments
+from bagwise._support.saveable import expect_array, saveable
+from bagwise._support.typing import Array, Matrix
+
+# Below this share of non-zero values, centring and unit variance would let rare columns dominate.
+MOSTLY_ZERO = 0.2
+
+
+@saveable("standardizer")
+@dataclass(frozen=True)
+class Standardizer:
+    """The map ``(x - center) * factor`` for instances, and its twin for bag features.
+
+    Columns get mean 0 and variance 1. Mostly-zero data, judged by its values and not by its
+    storage, stays uncentred and each column is divided by its largest magnitude. A constant
+    column gets factor 0. `radius` is the root mean square length of a standardised instance.
+    """
+
+    center: Array
+    factor: Array
+    radius: float
+    bag_center: Array
+    bag_factor: Array
+
+    def __post_init__(self) -> None:
+        expect_array(self.center, "center", "f", None)
+        expect_array(self.factor, "factor", "f", len(self.center))
+        expect_array(self.bag_center, "bag_center", "f", None)
+        expect_array(self.bag_factor, "bag_factor", "f", len(self.bag_center))
+
+    @classmethod
+    def fit(cls, bags: Bags) -> "Standardizer":
+        """One pass, or two for mostly-zero data. NaN or infinity raises an error."""
+        moments = column_moments(bags)
+        center, spread = moments.mean, np.sqrt(moments.squares / moments.count)
+        varies = _varies(center, spread)
+        nonzeros = moments.nonzeros - moments.count * np.count_nonzero(center[~varies])
+        if nonzeros < MOSTLY_ZERO * moments.count * varies.sum():
+            center, factor = np.zeros_like(center), _inverse(column_magnitudes(bags), varies)
+        else:
+            factor = _inverse(spread, varies)
+        squared = ((spread**2 + (moments.mean - center) ** 2) * factor**2).sum()
+        extra = _bag_features(bags)
+        bag_center, bag_spread = extra.mean(axis=0), extra.std(axis=0)
+        bag_factor = _inverse(bag_spread, _varies(bag_center, bag_spread))
+        center = np.where(varies, center, 0.0) if bags._is_sparse else center
+        return cls(center, factor, float(np.sqrt(squared)) or 1.0, bag_center, bag_factor)
+
+    @classmethod
+    def identity(cls, bags: Bags) -> "Standardizer":
+        """The map that changes nothing."""
+        width, extra = bags.n_features, _bag_features(bags).shape[1]
+        return cls(np.zeros(width), np.ones(width), 1.0, np.zeros(extra), np.ones(extra))
+
+    def __call__(self, matrix: Matrix) -> Matrix:
+        """A standardised copy of `matrix` in its own precision; sparse stays so unless centred."""
+        if sparse.issparse(matrix) and not self.center.any():
+            scaled = matrix.copy()
+            scaled.data *= self.factor[scaled.indices].astype(scaled.dtype)
+            return scaled
+        scaled = dense(matrix) - self.center.astype(matrix.dtype)
+        scaled *= self.factor.astype(matrix.dtype)
+        return scaled
+
+    def bag_features(self, bags: Bags) -> Array:
+        """The standardised bag features, with no columns if there are none."""
+        return (_bag_features(bags) - self.bag_center) * self.bag_factor
+
+    def apply(self, bags: Bags) -> Bags:
+        """A standardised copy of `bags`."""
+        extra = None if bags.bag_features is None else self.bag_features(bags)
+        return bags._mapped(self, bags.feature_names)._with(bag_features=extra)
+
+
+def _bag_features(bags: Bags) -> Array:
+    extra = bags.bag_features
+    return np.zeros((len(bags), 0)) if extra is None else extra.astype(np.float64)
+
+
+def _varies(mean: Array, spread: Array) -> Array:
+    """Whether a column's spread is more than the rounding of its mean."""
+    return spread > 1e-12 * np.abs(mean)
+
+
+def _inverse(scale: Array, varies: Array) -> Array:
+    return np.divide(1.0, scale, out=np.zeros_like(scale), where=varies)

@@ -1,0 +1,72 @@
+"""Any scikit-learn transformer, applied to instances."""
+
+from dataclasses import field
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted
+
+from bagwise._bags.bags import Bags, as_bags
+from bagwise._bags.lazy import LazyBags
+from bagwise._compute.passes import gather
+from bagwise._preprocessing.columns import Schema
+from bagwise._support.messages import note
+from bagwise._support.parameters import parameters
+from bagwise._support.saveable import saveable
+
+_MAX_LAZY_VALUES = 1 << 26
+
+
+@saveable("InstanceTransformer")
+@parameters
+class InstanceTransformer(TransformerMixin, BaseEstimator):
+    """Apply a scikit-learn transformer to every instance, as a step of a `Pipeline`.
+
+    Global features go through the same transformer. A raw table is encoded first. For bags on
+    disk the transformer is fitted on evenly spaced instances, up to 67 million values.
+
+    Parameters
+    ----------
+    transformer : transformer, default StandardScaler()
+        If `fit` gets one label per bag, the transformer sees it on each of the bag's instances.
+    """
+
+    transformer: Any = field(default=None, kw_only=False)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the transformer on the instances of all bags."""
+        bags = as_bags(X)
+        self.n_features_in_ = bags.n_features
+        self.schema_ = Schema.fit(bags, impute=bags.categories is not None)
+        bags = self.schema_.apply(bags)
+        if isinstance(bags, LazyBags) and bags._n_values > _MAX_LAZY_VALUES:
+            rows = np.arange(0, bags.n_instances, -(-bags._n_values // _MAX_LAZY_VALUES))
+            note(f"The transformer is fitted on {len(rows):,} of {bags.n_instances:,} instances.")
+            instances = gather(bags, rows)
+        else:
+            rows, instances = np.arange(bags.n_instances), bags._loaded().instances
+        if y is not None and len(y) != len(bags):
+            raise ValueError(f"y has {len(y)} entries: give one for each of {len(bags)} bags.")
+        labels = None if y is None else np.asarray(y)[bags.offsets.searchsorted(rows, "right") - 1]
+        default = StandardScaler(with_mean=not bags._is_sparse)
+        chosen = default if self.transformer is None else clone(self.transformer)
+        self.transformer_ = chosen.fit(instances, labels)
+        self.feature_names_out_ = _names_out(self.transformer_, bags.feature_names)
+        return self
+
+    def transform(self, X: Any) -> Bags:
+        """The same bags with transformed instances."""
+        check_is_fitted(self)
+        bags = self.schema_.apply(as_bags(X))
+        return bags._mapped(self.transformer_.transform, self.feature_names_out_)
+
+
+def _names_out(transformer: Any, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    if names is None or not hasattr(transformer, "get_feature_names_out"):
+        return None
+    try:
+        return tuple(map(str, transformer.get_feature_names_out(np.array(names, object))))
+    except AttributeError:  # A pipeline offers the method even if one of its steps does not.
+        return None

@@ -1,0 +1,66 @@
+"""Checks of what users pass, with messages that name the remedy."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+
+def check_number(
+    value: Any,
+    name: str,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    at_most: float | None = None,
+    whole: bool = False,
+) -> None:
+    """Require a finite number within the given limits."""
+    number: Any = value
+    fits = (
+        isinstance(value, Integral if whole else Real)
+        and not isinstance(value, bool)
+        and math.isfinite(number)
+        and (above is None or number > above)
+        and (at_least is None or number >= at_least)
+        and (at_most is None or number <= at_most)
+    )
+    if not fits:
+        limits = {"above": above, "of at least": at_least, "of at most": at_most}
+        wanted = " and".join(f" {word} {x}" for word, x in limits.items() if x is not None)
+        raise ValueError(f"{name} must be a {'whole ' * whole}number{wanted}, not {value!r}.")
+
+
+def check_choice(value: Any, name: str, choices: Iterable[Any]) -> None:
+    """Require one of `choices`."""
+    choices = list(choices)
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def first_few(items: Iterable[Any], limit: int = 5) -> str:
+    """List the first items in quotes, and count the rest."""
+    items = list(items)
+    shown = ", ".join(repr(str(item)) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def nearest(name: str, known: Iterable[str]) -> list[str]:
+    """Up to three of the `known` names that `name` may be a slip for."""
+    folded = {other.strip().casefold(): other for other in known}
+    matches = difflib.get_close_matches(name.strip().casefold(), folded, n=3, cutoff=0.5)
+    return [folded[match] for match in matches]
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f'{purpose} needs the {extra!r} extra: run pip install "bagwise[{extra}]" '
+            f'(from a checkout, pip install ".[{extra}]").'
+        ) from error

@@ -1,0 +1,35 @@
+"""Progress and notes from the library to whoever listens."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Listener = Callable[[str, int, int | None], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+class Note(UserWarning):
+    """Something that bagwise decided or noticed and that the user should know."""
+
+
+def note(message: str) -> None:
+    """Tell the user: a warning in Python, a line on standard error on the command line."""
+    warnings.warn(message, Note, stacklevel=3)
+
+
+def progress(work: str, done: int, total: int | None = None) -> None:
+    """Say that `done` of `total` steps of `work` are finished."""
+    if (listener := _listener.get()) is not None:
+        listener(work, done, total)
+
+
+@contextmanager
+def listening(listener: Listener | None) -> Iterator[None]:
+    """Send progress to `listener`, which may be called from any thread."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
