@@ -1,0 +1,123 @@
+"""What a reader is asked for, and what it hands back."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from bagwise._bags.bags import Bags
+from bagwise._support.checks import check_choice, check_number, first_few
+from bagwise._support.typing import Array
+
+_LISTS = (
+    *("bag", "label", "global_columns", "ignore", "categorical", "keep", "missing"),
+    *("features", "numeric"),
+)
+_TEXTS = ("group", "instance_label", "sheet", "delimiter", "decimal", "encoding")
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """The options of `bagwise.read`, which documents them.
+
+    A name, a number or a sequence of them may be given wherever a tuple is kept. The last three
+    fields are filled in by reading, so that the same columns are found again at prediction.
+    """
+
+    bag: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()
+    labels: Any = None
+    global_columns: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    group: str | None = None
+    instance_label: str | None = None
+    categorical: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    label_rule: str = "same"
+    skip_unmatched: bool = False
+    skip_empty: bool = False
+    sheet: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    # The instance features; if there are any, no other column becomes one.
+    features: tuple[str, ...] = ()
+    # The features and global columns that held numbers.
+    numeric: tuple[str, ...] = ()
+    # How many columns there were, if the table had no header.
+    n_columns: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in _LISTS:
+            object.__setattr__(self, name, as_names(getattr(self, name)))
+        for name in _TEXTS:
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(value))
+        check_choice(self.label_rule, "label_rule", ("same", "max"))
+        check_choice(self.header, "header", (None, True, False))
+        check_choice(self.decimal, "decimal", (None, ".", ","))
+        for name in ("skip_rows", "n_columns"):
+            if (value := getattr(self, name)) is not None:
+                check_number(value, name, at_least=0, whole=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The options that are set, as plain JSON values; a frame in `labels` is left out."""
+        values = {f.name: getattr(self, f.name) for f in fields(self)}
+        is_path = isinstance(self.labels, str | os.PathLike)
+        values["labels"] = os.fspath(self.labels) if is_path else None
+        return {
+            f.name: list(values[f.name]) if f.name in _LISTS else values[f.name]
+            for f in fields(self)
+            if values[f.name] != f.default
+        }
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "DataOptions":
+        """The inverse of `to_dict`."""
+        if unknown := sorted(set(values) - {f.name for f in fields(cls)}):
+            raise ValueError(f"The data options {first_few(unknown)} are unknown: update bagwise.")
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Bags as they were read, and how the source was understood.
+
+    Attributes
+    ----------
+    bags : Bags
+    y : array of shape (n_bags,) or (n_bags, n_labels), or None
+    format : str
+        For people, such as ``"relational ARFF"``.
+    roles : dict
+        Each column of the source, in order, with its role: ``"bag"``, ``"label"``, ``"feature"``,
+        ``"global"``, ``"group"``, ``"instance label"``, ``"instance name"``, ``"row counter"``,
+        ``"empty"`` or ``"ignored"``. Empty for a format without columns.
+    label_names : tuple of str
+        One name for each column of `y`, where they have names.
+    options : DataOptions
+        What to store with a model and pass to ``open_data(..., predicting=True)``.
+    notes : tuple of str
+        What the reader decided or noticed; `open_data` passes each to `note`.
+    """
+
+    bags: Bags
+    y: Array | None
+    format: str
+    roles: dict[str, str] = field(default_factory=dict)
+    label_names: tuple[str, ...] = ()
+    options: DataOptions = field(default_factory=DataOptions)
+    notes: tuple[str, ...] = ()
+
+
+def as_names(value: Any) -> tuple[str, ...]:
+    """None, one name or several as a tuple; a number names a column without a header."""
+    if value is None:
+        return ()
+    several = np.iterable(value) and not isinstance(value, str)
+    return tuple(map(str, value if several else [value]))
