@@ -1,5 +1,6 @@
 """Data to try things on: generators with known witnesses, and the field's public sets."""
 
 from bagwise.datasets._generators import make_digit_bags, make_gaussian_bags, make_planted
+from bagwise.datasets._public import CREDITS, fetch
 
-__all__ = ["make_digit_bags", "make_gaussian_bags", "make_planted"]
+__all__ = ["CREDITS", "fetch", "make_digit_bags", "make_gaussian_bags", "make_planted"]
