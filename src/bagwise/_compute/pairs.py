@@ -1,0 +1,172 @@
+"""Distances and kernels between instances and between bags, one tile at a time.
+
+The left instances are cut into strips, one job for a thread each. A strip meets the right
+instances in tiles that fit the cache, and each tile is reduced at once, so the matrix of all pairs
+never exists. Cuts ignore the bags' borders: a bag may be of any size.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.matrices import dense, row_range
+from bagwise._compute.blas import serial_blas
+from bagwise._compute.threads import map_threads
+from bagwise._kernels.tiles import fold_rows
+from bagwise._support.memory import require_memory
+from bagwise._support.typing import Array, Matrix
+
+T = TypeVar("T")
+# The right rows of each tile, and its values: a row per right instance, a column per left one.
+Tiles = Iterator[tuple[slice, Array]]
+
+TILE = 512
+# Subnormal numbers slow arithmetic a hundredfold, and exp(-80) is still a normal float32.
+_LEAST_EXPONENT = -80.0
+
+
+def singletons(points: Matrix) -> Bags:
+    """A bag for each row."""
+    return Bags(points, np.arange(points.shape[0] + 1))
+
+
+def closest_pairs(left: Bags, right: Bags) -> Array:
+    """The squared distance of the closest two instances, for each left and each right bag."""
+    return _between_bags(left, right, None, np.minimum)
+
+
+def farthest_gaps(left: Bags, right: Bags) -> Array:
+    """The squared directed Hausdorff distance from each left bag to each right bag."""
+    return _between_bags(left, right, None, np.maximum)
+
+
+def mean_kernel(left: Bags, right: Bags, gamma: float) -> Array:
+    """The mean of ``exp(-gamma * d²)`` over all pairs, for each left and each right bag."""
+    sums = _between_bags(left, right, gamma, np.add)
+    sums /= left.sizes[:, None]
+    sums /= right.sizes
+    return sums
+
+
+def own_mean_kernel(bags: Bags, gamma: float) -> Array:
+    """The diagonal of ``mean_kernel(bags, bags, gamma)`` alone."""
+    step = TILE // 4
+    large = np.flatnonzero(bags.sizes > step)
+    starts = np.searchsorted(bags.offsets, np.arange(0, bags.n_instances, step))
+    cuts = np.unique([*starts, *large, *(large + 1), len(bags)]).tolist()
+    runs = [bags[first:last] for first, last in pairwise(cuts)]
+    return np.concatenate([*map_threads(lambda run: mean_kernel(run, run, gamma).diagonal(), runs)])
+
+
+def kernel_products(left: Matrix, right: Matrix, gamma: float, weights: Array) -> Array:
+    """``K @ weights``, where K holds ``exp(-gamma * d²)`` for each left and each right row."""
+
+    def products(_: slice, tiles: Tiles) -> Array:
+        return np.sum([tile.T @ weights[rows] for rows, tile in tiles], axis=0)
+
+    return np.concatenate([*map_strips(products, left, right, gamma)])
+
+
+def nearest_distances(left: Matrix, right: Matrix, count: int) -> Array:
+    """The squared distances from each left row to its `count` nearest right rows, rising."""
+
+    def nearest(strip: slice, tiles: Tiles) -> Array:
+        found = np.empty((strip.stop - strip.start, 0), left.dtype)
+        for _, tile in tiles:
+            found = np.hstack([found, tile.T])
+            if found.shape[1] > count:
+                found = np.partition(found, count - 1, axis=1)[:, :count]
+        return np.sort(found, axis=1).astype(np.float64)
+
+    return np.concatenate([*map_strips(nearest, left, right)])
+
+
+def map_strips(
+    function: Callable[[slice, Tiles], T],
+    left: Matrix,
+    right: Matrix,
+    gamma: float | None = None,
+    upper: bool = False,
+) -> Iterator[T]:
+    """``function(left rows, their tiles)`` for each strip, on threads and in order.
+
+    Tiles hold squared distances, or ``exp(-gamma * d²)`` if `gamma` is given. With `upper`, a strip
+    skips the right rows before its own. They are in float32 if both sides are.
+    """
+    dtype = np.result_type(left.dtype, right.dtype, np.float32)
+    # Squared lengths cancel in the expansion below, so far from the origin no digit would be left.
+    is_dense = not (sparse.issparse(left) or sparse.issparse(right))
+    origin = right[:TILE].mean(axis=0, dtype=dtype) if is_dense else None
+    blocks = [(rows, *_prepared(right, rows, origin, dtype)) for rows in _cuts(right.shape[0])]
+    scale = dtype.type(1.0 if gamma is None else -gamma)
+
+    def tiles(strip: slice) -> Tiles:
+        points, lengths = _prepared(left, strip, origin, dtype)
+        columns = (points * (-2 * scale)).T
+        columns = columns.tocsr() if sparse.issparse(columns) else columns
+        for rows, others, other_lengths in blocks[strip.start // TILE * upper :]:
+            tile = np.ascontiguousarray(dense(others @ columns))
+            tile += scale * lengths
+            tile += scale * other_lengths[:, None]
+            if gamma is None:
+                yield rows, np.maximum(tile, 0, out=tile)
+            else:
+                yield rows, np.exp(np.clip(tile, _LEAST_EXPONENT, 0, out=tile), out=tile)
+
+    with serial_blas():
+        yield from map_threads(lambda strip: function(strip, tiles(strip)), _cuts(left.shape[0]))
+
+
+def _between_bags(left: Bags, right: Bags, gamma: float | None, combine: np.ufunc) -> Array:
+    """Sum or minimise over each right bag, then `combine` over each left bag."""
+    is_sum = combine is np.add
+    upper = left is right and combine is not np.maximum
+    require_memory(
+        8 * (1 + upper) * len(left) * len(right),
+        f"Comparing {len(left):,} bags with {len(right):,}",
+    )
+    left_owners, right_owners = _owners(left), _owners(right)
+
+    def reduce(strip: slice, tiles: Tiles) -> tuple[int, Array]:
+        by_instance = np.full((len(right), strip.stop - strip.start), 0.0 if is_sum else np.inf)
+        for rows, tile in tiles:
+            if upper and is_sum and rows == strip:
+                tile /= 2  # The mirror image brings the other half.
+            fold_rows(tile, right_owners[rows], not is_sum, by_instance)
+        starts = np.flatnonzero(np.diff(left_owners[strip], prepend=-1))
+        if len(starts) < by_instance.shape[1]:
+            by_instance = combine.reduceat(by_instance, starts, axis=1)
+        return left_owners[strip.start], by_instance.T
+
+    result = np.full((len(left), len(right)), np.inf if combine is np.minimum else 0.0)
+    for first, part in map_strips(reduce, left.instances, right.instances, gamma, upper):
+        into = result[first : first + len(part)]
+        combine(into, part, out=into)
+    return combine(result, result.T) if upper else result
+
+
+def _cuts(n_rows: int) -> list[slice]:
+    return [slice(start, min(start + TILE, n_rows)) for start in range(0, n_rows, TILE)]
+
+
+def _owners(bags: Bags) -> Array:
+    return np.repeat(np.arange(len(bags)), bags.sizes)
+
+
+def _prepared(
+    matrix: Matrix, rows: slice, origin: Array | None, dtype: np.dtype
+) -> tuple[Matrix, Array]:
+    """These rows, seen from `origin`, and their squared lengths."""
+    points = row_range(matrix, rows.start, rows.stop).astype(dtype, copy=False)
+    points = points if origin is None else points - origin
+    if sparse.issparse(points):
+        lengths = np.asarray(points.multiply(points).sum(axis=1)).ravel()
+    else:
+        lengths = np.einsum("ij,ij->i", points, points)
+    if not (lengths < np.finfo(dtype).max / 8).all():
+        raise ValueError("Some feature values are too large to square: rescale them.")
+    return points, lengths

@@ -1,0 +1,66 @@
+"""Support vector machines on bags that have become rows of a matrix."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from sklearn.svm import SVC
+
+from bagwise._models.task import Task
+from bagwise._support.memory import require_memory
+from bagwise._support.typing import Array
+
+
+class Fit(NamedTuple):
+    """A weight per column, and the score of every row, in training or not."""
+
+    weights: Array
+    intercept: float
+    scores: Array
+
+
+class Machine(Protocol):
+    """A matrix with a row per bag, and a way to weigh its columns."""
+
+    def fit(self, task: Task, train: Array) -> Fit:
+        """Learn ``task.y`` from the rows in `train`."""
+
+
+class GramMachine:
+    """An SVM on a kernel matrix, which it overwrites. Weights are the signed dual variables.
+
+    With `rescale`, C is for the kernel divided by the variance of the bags in its feature space.
+    """
+
+    def __init__(self, gram: Array, C: float, rescale: bool) -> None:
+        require_memory(gram.nbytes, f"An SVM on {len(gram):,} bags")
+        # LIBSVM rounds the kernel to single precision. Centring keeps the digits that tell bags
+        # apart, and changes only the intercept because the dual variables sum to 0.
+        size, self.means = gram.diagonal().mean(), gram.mean(axis=0)
+        gram -= self.means
+        gram -= (self.means - self.means.mean())[:, None]
+        variance = gram.diagonal().mean()
+        self.gram, self.C = gram, C / variance if rescale and variance > 1e-9 * size else C
+
+    def fit(self, task: Task, train: Array) -> Fit:
+        svm = SVC(kernel="precomputed", C=self.C, random_state=0)
+        svm.fit(self.gram[np.ix_(train, train)], task.y[train], task.weights[train])
+        duals, offset = np.zeros(len(self.gram)), float(svm.intercept_[0])
+        duals[train[svm.support_]] = svm.dual_coef_[0]
+        return Fit(duals, offset - float(duals @ self.means), self.gram @ duals + offset)
+
+
+class _FewRows:
+    """A linear SVM through its kernel matrix, which is exact and quick for few rows."""
+
+    def __init__(self, features: Array, C: float, rescale: bool) -> None:
+        require_memory(16 * len(features) ** 2, f"An SVM on {len(features):,} bags")
+        self.features, self.dual = features, GramMachine(features @ features.T, C, rescale)
+
+    def fit(self, task: Task, train: Array) -> Fit:
+        fit = self.dual.fit(task, train)
+        return fit._replace(weights=fit.weights @ self.features)
+
+
+def feature_machine(features: Array, C: float, rescale: bool) -> Machine:
+    """A linear SVM; with `rescale`, C is for features of total variance 1."""
+    return _FewRows(features, C, rescale)

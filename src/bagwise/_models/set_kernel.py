@@ -1,0 +1,137 @@
+"""An SVM on the multi-instance kernel of Gärtner, Flach, Kowalczyk and Smola (ICML 2002)."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from bagwise._bags.bags import Bags
+from bagwise._compute.pairs import kernel_products, mean_kernel, own_mean_kernel, singletons
+from bagwise._compute.passes import sample_instances
+from bagwise._models.base import Traits
+from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner, held_out
+from bagwise._models.prototypes.machines import GramMachine, Machine, feature_machine
+from bagwise._models.prototypes.points import Points, check_gamma, joined, resolve_gamma
+from bagwise._models.scorer import Scorer
+from bagwise._models.task import Task
+from bagwise._support.checks import check_choice, check_number
+from bagwise._support.messages import note
+from bagwise._support.parameters import parameters
+from bagwise._support.saveable import expect_array, saveable
+from bagwise._support.typing import Array
+
+
+@saveable("set_kernel_scorer")
+@dataclass(frozen=True)
+class SetKernelScorer(Scorer):
+    """The mean over a bag of ``Σ weights · k(x, points)``, plus `intercept`.
+
+    With `unit_length`, the mean is divided by the bag's length in the kernel's feature space.
+    """
+
+    points: Points
+    weights: Array
+    intercept: float
+    gamma: float
+    unit_length: bool
+
+    def __post_init__(self) -> None:
+        expect_array(self.weights, "weights", "f", len(self.points))
+        check_number(self.intercept, "intercept")
+        check_number(self.gamma, "gamma", above=0)
+
+    def bag_scores(self, bags: Bags) -> Array:
+        bags = joined(bags, self.points.width)
+        means = np.add.reduceat(self._sums(bags), bags.offsets[:-1]) / bags.sizes
+        if self.unit_length:
+            means /= np.sqrt(own_mean_kernel(bags, self.gamma))
+        return means + self.intercept
+
+    def instance_scores(self, bags: Bags) -> Array:
+        return self._sums(joined(bags, self.points.width)) + self.intercept
+
+    def _sums(self, bags: Bags) -> Array:
+        return kernel_products(bags.instances, self.points.matrix, self.gamma, self.weights)
+
+
+@saveable("SetKernelSVM")
+@parameters
+class SetKernelSVM(HeldOutClassifier):
+    """An SVM whose kernel between two bags sums a Gaussian kernel over their pairs of instances.
+
+    An instance's score is the score of a bag that holds it alone.
+
+    Parameters
+    ----------
+    C : float, default=10.0
+        The cost of a margin error. With `standardize`, the kernel is first scaled so that the bags
+        have variance 1 in its feature space, whatever their size.
+    gamma : float or "scale", default="scale"
+        The instance kernel is ``exp(-gamma * d²)``; "scale" is 1 over their total variance.
+    normalization : {"size", "feature-space"}, default="size"
+        Divide the sum by both bags' sizes, or by their lengths in the kernel's feature space.
+    max_instances : int, default=10000
+        With more training instances than this, the kernel is a Nyström approximation.
+    n_components : int, default=1000
+        The number of instances that the approximation is built on.
+    standardize : bool, default=True
+    class_weight, pos_label, n_jobs, random_state
+        As for every classifier.
+
+    Attributes
+    ----------
+    held_out_scores_ : array of shape (n_bags, n_columns)
+        The training bags' scores in 5-fold cross-validation, which probabilities are fitted to.
+    """
+
+    C: float = 10.0
+    gamma: float | str = "scale"
+    normalization: str = "size"
+    max_instances: int = 10_000
+    n_components: int = 1000
+    standardize: bool = True
+
+    _traits: ClassVar[Traits] = Traits(scaling="copy")
+
+    def _check_parameters(self) -> None:
+        check_number(self.C, "C", above=0)
+        check_gamma(self.gamma)
+        check_choice(self.normalization, "normalization", ("size", "feature-space"))
+        check_number(self.max_instances, "max_instances", at_least=1, whole=True)
+        check_number(self.n_components, "n_components", at_least=1, whole=True)
+
+    def _learner(self, bags: Bags, task: Task) -> Learner:
+        gamma = resolve_gamma(self.gamma, bags)
+        lengths = np.ones(len(bags))
+        if self.normalization == "feature-space":
+            lengths = np.sqrt(own_mean_kernel(bags, gamma))
+        if bags.n_instances <= self.max_instances:
+            gram = mean_kernel(bags, bags, gamma)
+            gram /= lengths
+            gram /= lengths[:, None]
+            machine = GramMachine(gram, self.C, self.standardize)
+            return partial(self._learn, machine, bags, 1 / lengths, gamma)
+        landmarks = singletons(sample_instances(bags, self.n_components, task.rng))
+        note(
+            f"SetKernelSVM approximates its kernel from {len(landmarks):,} of the "
+            f"{bags.n_instances:,} instances; raise max_instances for the exact kernel."
+        )
+        values, vectors = np.linalg.eigh(mean_kernel(landmarks, landmarks, gamma))
+        keep = values > 1e-5 * values[-1]
+        whitening = vectors[:, keep] / np.sqrt(values[keep])
+        features = mean_kernel(bags, landmarks, gamma) @ whitening / lengths[:, None]
+        linear = feature_machine(features, self.C, self.standardize)
+        return partial(self._learn, linear, landmarks, whitening, gamma)
+
+    def _learn(
+        self, machine: Machine, basis: Bags, to_basis: Array, gamma: float, task: Task
+    ) -> tuple[Scorer, Array]:
+        """`to_basis`, a matrix or a diagonal, turns the machine's weights into one per bag."""
+        fit = machine.fit(task, np.arange(len(task.y)))
+        by_bag = to_basis @ fit.weights if to_basis.ndim == 2 else to_basis * fit.weights
+        weights = np.repeat(by_bag / basis.sizes, basis.sizes)
+        used = np.flatnonzero(weights) if weights.any() else np.arange(1)
+        points, unit_length = Points.of(basis.instances[used]), self.normalization != "size"
+        scorer = SetKernelScorer(points, weights[used], fit.intercept, gamma, unit_length)
+        return scorer, held_out(task, partial(machine.fit, task), fit.scores)
