@@ -1,0 +1,1 @@
+"""The weak learners of MILearn, and the votes that their hypotheses cast."""

@@ -1,0 +1,85 @@
+"""The parameters that `MILearn` and `MILearnBoost` share, and the weak learner that they name."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.functions import BagFunction
+from bagwise._models.base import Traits
+from bagwise._models.classifier import BagClassifier
+from bagwise._models.task import Task
+from bagwise._models.weak.stock import StockLearner, weight_parameter
+from bagwise._models.weak.stumps import StumpLearner
+from bagwise._models.weak.vote import Record, Settings, Vote, WeakLearner
+from bagwise._support.checks import check_choice, check_number
+from bagwise._support.parameters import parameters
+
+SWITCH = (True, False, np.True_, np.False_)
+_STUMPS = ("stump", "one_sided_stump")
+
+
+@parameters
+class WeakLearnerClassifier(BagClassifier):
+    """The base of the two estimators that are built on Algorithm 1."""
+
+    estimator: Any = None
+    raise_edge: bool = True
+    pooling: str | BagFunction = "max"
+    real_valued: bool = False
+    n_refits: int = 5
+    standardize: bool = True
+
+    # Stumps need no scaling and only passes. A stock learner loads and standardises for itself.
+    _traits: ClassVar[Traits] = Traits(streams=True)
+
+    def _default_estimator(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _instance_learner(self) -> Any:
+        return self._default_estimator() if self.estimator is None else self.estimator
+
+    def _check_parameters(self) -> None:
+        for name in ("raise_edge", "real_valued", "standardize"):
+            check_choice(getattr(self, name), name, SWITCH)
+        check_number(self.n_refits, "n_refits", at_least=0, whole=True)
+        BagFunction.parse(self.pooling)
+        learner = self._instance_learner
+        if isinstance(learner, BaseEstimator) and is_classifier(learner):
+            weight_parameter(learner)
+        elif not (isinstance(learner, str) and learner in _STUMPS):
+            raise ValueError(
+                f"estimator must be 'stump', 'one_sided_stump' or a scikit-learn classifier, "
+                f"not {learner!r}."
+            )
+        elif self.real_valued:
+            raise ValueError(
+                "The built-in stumps are binary: with real_valued=True, give a scikit-learn "
+                "classifier as estimator."
+            )
+
+    def _weak_learner(self, bags: Bags, task: Task, **raising: Any) -> WeakLearner:
+        """The learner for these bags; `raising` holds further `Settings` for edge-raising."""
+        pooling, learner = BagFunction.parse(self.pooling), self._instance_learner
+        settings = Settings(pooling, True, **raising) if self.raise_edge else Settings(pooling)
+        if isinstance(learner, str):
+            return StumpLearner(bags, task.y, settings, one_sided=learner == "one_sided_stump")
+        return StockLearner(
+            bags,
+            task.y,
+            settings,
+            learner,
+            real=bool(self.real_valued),
+            standardize=bool(self.standardize),
+            n_refits=self.n_refits,
+            rng=task.rng,
+        )
+
+    def _from_records(self, read: Any) -> Any:
+        """``read(record)`` for two classes; otherwise a list with an entry per class or label."""
+        # A label that every training bag has, or none, is fitted by a constant of edge 1.
+        constant = Record(np.ones(1), np.ones(1), 1.0)
+        found = [read(s.record if isinstance(s, Vote) else constant) for s in self.scorers_]
+        return found[0] if self.target_kind_ == "binary" else found

@@ -1,0 +1,128 @@
+"""Columns sorted once, so that the best threshold under any weights is one sweep away."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.matrices import offsets_of
+from bagwise._compute.threads import map_threads
+from bagwise._kernels.stumps import best_cut
+from bagwise._support.typing import Array, Matrix
+
+# A threshold lies a little off the middle of its gap. On whole numbers, new values often fall on
+# the exact middle, where rounding would decide, and differently once the feature is rescaled.
+_ALONG_GAP = 0.5 + np.pi / 1e4
+_SORTED_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Cut:
+    """+1 where a column exceeds `threshold`; `width` is the column's standard deviation."""
+
+    column: int
+    threshold: float
+    width: float
+
+
+NEVER = Cut(0, np.inf, 1.0)
+ALWAYS = Cut(0, -np.inf, 1.0)
+
+
+class SortedColumns:
+    """A matrix prepared for exact threshold searches. Sparse cost follows the non-zeros.
+
+    Parameters
+    ----------
+    matrix : dense or sparse matrix
+    barred : boolean array with an entry per row, optional
+        Rows that must stay at or below every threshold: the negatives of a one-sided search.
+    """
+
+    def __init__(self, matrix: Matrix, barred: Array | None = None) -> None:
+        self.n_rows = matrix.shape[0]
+        self._is_sparse = bool(sparse.issparse(matrix))
+        self._columns = matrix.T.tocsr() if self._is_sparse else np.ascontiguousarray(matrix.T)
+        sort = _sort_sparse if self._is_sparse else _sort_dense
+        self._starts, self._rows, self._cuts = sort(self._columns)
+        if barred is not None:
+            self._cuts &= self._before_first(barred)
+        self._may_cover_all = barred is None
+        #: The columns that have a threshold to offer.
+        self.usable = self._columns_with(self._cuts)
+
+    def column(self, column: int) -> Array:
+        """One column's values in float64."""
+        if not self._is_sparse:
+            return self._columns[column].astype(np.float64)
+        stored = slice(*self._columns.indptr[column : column + 2])
+        values = np.zeros(self.n_rows)
+        values[self._columns.indices[stored]] = self._columns.data[stored]
+        return values
+
+    def best(self, weights: Array, columns: Array | None = None, signed: bool = False) -> Cut:
+        """The cut, constants included, with the largest ``Σ weights · (±1)``.
+
+        With `signed`, the largest in magnitude. The magnitudes of `weights` add up to about 1.
+        """
+        columns = self.usable if columns is None else columns
+        scratch = np.append(weights, 0.0)
+        column, entry = best_cut(
+            self._starts, self._rows, self._cuts, columns, scratch, self._is_sparse, signed
+        )
+        cut = NEVER if column < 0 else self._cut_after(column, entry)
+        if self._may_cover_all and not signed:
+            left_out = self.column(cut.column) <= cut.threshold
+            return ALWAYS if weights[left_out].sum() > 0 else cut
+        return cut
+
+    def _cut_after(self, column: int, entry: int) -> Cut:
+        values = self.column(column)
+        high, low = np.append(values, 0.0)[self._rows[entry : entry + 2]]
+        threshold = low * (1 - _ALONG_GAP) + high * _ALONG_GAP
+        largest = np.abs(values).max()  # Squares of the raw values could overflow.
+        width = float(largest * (values / largest).std()) or float(largest)
+        return Cut(int(column), float(threshold if low <= threshold < high else low), width)
+
+    def _columns_with(self, marks: Array) -> Array:
+        filled = np.flatnonzero(np.diff(self._starts))
+        return (
+            filled[np.logical_or.reduceat(marks, self._starts[filled])] if len(filled) else filled
+        )
+
+    def _before_first(self, barred: Array) -> Array:
+        """Whether each entry comes before all barred rows of its column."""
+        marks, lengths = np.append(barred, False)[self._rows], np.diff(self._starts)
+        if self._is_sparse:
+            stored = np.diff(np.append(0, np.cumsum(marks))[self._starts])
+            marks |= (self._rows == self.n_rows) & np.repeat(stored < barred.sum(), lengths)
+        seen = np.append(0, np.cumsum(marks))
+        return seen[1:] == np.repeat(seen[self._starts[:-1]], lengths)
+
+
+def _sort_dense(columns: Array) -> tuple[Array, Array, Array]:
+    """Where each column starts, its rows from the highest value down, and where values fall."""
+    rows, cuts = np.empty(columns.shape, np.uint32), np.zeros(columns.shape, bool)
+    step = max(1, _SORTED_AT_ONCE // columns.shape[1])
+
+    def sort(start: int) -> None:
+        part = slice(start, start + step)
+        rows[part] = order = np.argsort(-columns[part], axis=1)
+        falling = np.take_along_axis(columns[part], order, axis=1)
+        cuts[part, :-1] = falling[:, :-1] > falling[:, 1:]
+
+    list(map_threads(sort, range(0, len(columns), step)))
+    return np.arange(len(columns) + 1) * columns.shape[1], rows.ravel(), cuts.ravel()
+
+
+def _sort_sparse(columns: Matrix) -> tuple[Array, Array, Array]:
+    """The same, with one entry past the last row standing for all the zeros of a column."""
+    (width, n_rows), counts = columns.shape, np.diff(columns.indptr)
+    with_zeros = np.flatnonzero((counts > 0) & (counts < n_rows))
+    column = np.concatenate([np.repeat(np.arange(width), counts), with_zeros])
+    values = np.concatenate([columns.data, np.zeros(len(with_zeros), columns.dtype)])
+    rows = np.concatenate([columns.indices, np.full(len(with_zeros), n_rows)])
+    order = np.lexsort((-values, column))
+    column, values, cuts = column[order], values[order], np.zeros(len(order), bool)
+    cuts[:-1] = (column[:-1] == column[1:]) & (values[:-1] > values[1:])
+    return offsets_of(np.bincount(column, minlength=width)), rows[order].astype(np.uint32), cuts
