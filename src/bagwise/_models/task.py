@@ -1,6 +1,6 @@
 """What a model is asked to learn, in the one form that every `_fit_*` method sees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -30,6 +30,8 @@ class Task:
         Bags of one group must stay together in any split that the model makes.
     scaler : Standardizer or None
         For a model that folds standardising into its weights.
+    memo : dict
+        Work that the columns of one fit share; a subset starts without it.
     """
 
     kind: Kind
@@ -38,6 +40,7 @@ class Task:
     groups: Array | None
     rng: np.random.Generator
     scaler: Standardizer | None = None
+    memo: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def y(self) -> Array:
@@ -56,7 +59,8 @@ class Task:
     def subset(self, bags: Array) -> "Task":
         """The task for some of the bags."""
         groups = None if self.groups is None else self.groups[bags]
-        return replace(self, targets=self.targets[bags], weights=self.weights[bags], groups=groups)
+        targets, weights = self.targets[bags], self.weights[bags]
+        return replace(self, targets=targets, weights=weights, groups=groups, memo={})
 
 
 def per_bag(values: Any, bags: Bags, name: str) -> Array:

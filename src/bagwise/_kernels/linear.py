@@ -1,0 +1,326 @@
+"""Loops of the linear models, over dense or sparse rows that are standardised as they are read.
+
+A matrix comes as ``(values, indices, indptr)``. Dense: 2-D values and empty index arrays. Sparse:
+CSR's three arrays, with the values as one row. float16 values come as their uint16 bits.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, overload
+
+from bagwise._kernels.jit import inline, kernel
+from bagwise._support.typing import Array
+
+Rows = tuple[Array, Array, Array]
+
+
+def _number(value: Any) -> Any:
+    """A stored value as a float."""
+    return np.float32(value.view(np.float16)) if value.dtype == np.uint16 else value
+
+
+@intrinsic
+def _as_float32(_: Any, bits: Any) -> Any:
+    def cast(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(types.float32))
+
+    return types.float32(types.uint32), cast
+
+
+@overload(_number)
+def _compiled_number(value):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    def from_half(value):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+        # Bit moves vectorise on every processor; a table lookup does not.
+        size = np.uint32(np.uint32(value & 0x7FFF) << 13)
+        normal = _as_float32(np.uint32(size + (112 << 23)))
+        tiny = _as_float32(np.uint32(size + (113 << 23))) - np.float32(2.0**-14)
+        number = tiny if size < np.uint32(1 << 23) else normal
+        number = np.float32(np.nan) if size >= np.uint32(31 << 23) else number
+        return -number if value & 0x8000 else number
+
+    return from_half if value == types.uint16 else lambda value: value
+
+
+@kernel
+def score_rows(rows: Rows, center: Array, weights: Array, scores: Array) -> None:
+    """``scores = (rows - center) @ weights``, summed in the precision of `weights`."""
+    values, indices, indptr = rows
+    zero = weights.dtype.type(0)
+    if len(indptr):
+        shift = 0.0
+        for column in range(len(center)):
+            shift += center[column] * weights[column]
+        for row in range(len(scores)):
+            total = 0.0
+            for place in range(indptr[row], indptr[row + 1]):
+                total += _number(values[0, place]) * weights[indices[place]]
+            scores[row] = total - shift
+        return
+    # Four rows at a time share each load of the weights. The last row stands in for missing ones,
+    # so that a row's score never depends on its place in the matrix.
+    last = len(scores) - 1
+    for row in range(0, last + 1, 4):
+        row1, row2, row3 = min(row + 1, last), min(row + 2, last), min(row + 3, last)
+        x0, x1, x2, x3 = values[row], values[row1], values[row2], values[row3]
+        sum0 = sum1 = sum2 = sum3 = zero
+        for column in range(len(weights)):
+            middle, weight = center[column], weights[column]
+            sum0 += (_number(x0[column]) - middle) * weight
+            sum1 += (_number(x1[column]) - middle) * weight
+            sum2 += (_number(x2[column]) - middle) * weight
+            sum3 += (_number(x3[column]) - middle) * weight
+        scores[row], scores[row1], scores[row2], scores[row3] = sum0, sum1, sum2, sum3
+
+
+@kernel
+def survey(scores: Array, offsets: Array, level: float, best_rows: Array, summary: Array) -> bool:
+    """Per bag: its best rows in order (-1 past its end), and in `summary` its maximum, its mean
+    and its share of scores above `level`. Returns whether all scores are finite."""
+    depth, finite = best_rows.shape[1], True
+    for bag in range(len(best_rows)):
+        start, own = offsets[bag], scores[offsets[bag] : offsets[bag + 1]]
+        total, above = 0.0, 0
+        for row in range(len(own)):
+            total += own[row]
+            above += own[row] > level
+        finite &= total * 0.0 == 0.0
+        top, first = own[0], 0
+        for row in range(1, len(own)):
+            first = row if own[row] > top else first
+            top = own[row] if own[row] > top else top
+        summary[0, bag], summary[1, bag], summary[2, bag] = top, total / len(own), above / len(own)
+        best, filled = best_rows[bag], 1
+        best[0] = start + first
+        for row in range(len(own) if depth > 1 else 0):
+            if row == first or (filled == depth and own[row] <= scores[best[depth - 1]]):
+                continue
+            place = min(filled, depth - 1)
+            while place > 1 and own[row] > scores[best[place - 1]]:
+                best[place] = best[place - 1]
+                place -= 1
+            best[place], filled = start + row, min(filled + 1, depth)
+        for place in range(filled, depth):
+            best[place] = -1
+    return finite
+
+
+@kernel
+def _dot(rows: Rows, row: int, center: Array, factor: Array, vector: Array) -> float:
+    values, indices, indptr = rows
+    total = 0.0
+    if len(indptr):
+        for place in range(indptr[row], indptr[row + 1]):
+            total += _number(values[0, place]) * factor[indices[place]] * vector[indices[place]]
+        for column in range(len(center)):
+            total -= center[column] * factor[column] * vector[column]
+    else:
+        x = values[row]
+        for column in range(len(x)):
+            total += (_number(x[column]) - center[column]) * factor[column] * vector[column]
+    return total
+
+
+@kernel
+def _add(rows: Rows, row: int, times: float, center: Array, factor: Array, vector: Array) -> None:
+    values, indices, indptr = rows
+    if times == 0.0:
+        return
+    if len(indptr):
+        for place in range(indptr[row], indptr[row + 1]):
+            vector[indices[place]] += times * _number(values[0, place]) * factor[indices[place]]
+        for column in range(len(center)):
+            vector[column] -= times * center[column] * factor[column]
+    else:
+        x = values[row]
+        for column in range(len(x)):
+            vector[column] += times * (_number(x[column]) - center[column]) * factor[column]
+
+
+@kernel
+def add_rows(rows: Rows, times: Array, center: Array, factor: Array, vector: Array) -> None:
+    """``vector += times @ ((rows - center) * factor)``, skipping the rows whose `times` is 0."""
+    for row in range(len(times)):
+        if times[row] != 0.0:
+            _add(rows, row, times[row], center, factor, vector)
+
+
+@kernel
+def _squared_length(
+    first: Rows, a: int, times_a: float, second: Rows, b: int, times_b: float,
+    center: Array, factor: Array, zeros: Array,
+) -> float:  # fmt: skip
+    """Of ``times_a * first[a] + times_b * second[b]``; `zeros` is borrowed and given back."""
+    total = 0.0
+    if not len(first[2]):
+        x, z = first[0][a], second[0][b]
+        for column in range(len(x)):
+            value = times_a * (_number(x[column]) - center[column])
+            value = (value + times_b * (_number(z[column]) - center[column])) * factor[column]
+            total += value * value
+        return total
+    _add(first, a, times_a, center, factor, zeros)
+    _add(second, b, times_b, center, factor, zeros)
+    total += times_a * _dot(first, a, center, factor, zeros)
+    total += times_b * _dot(second, b, center, factor, zeros)
+    for place in range(first[2][a], first[2][a + 1]):
+        zeros[first[1][place]] = 0.0
+    for place in range(second[2][b], second[2][b + 1]):
+        zeros[second[1][place]] = 0.0
+    for column in range(len(center)):
+        zeros[column] = 0.0
+    return total
+
+
+@kernel
+def admit(slots: Array, duals: Array, signs: Array, candidates: Array, move: bool) -> int:
+    """Put candidate rows into the bags' slots, and return how many found no room.
+
+    A positive bag has its witness in slot 0, replaced only if `move`. A negative bag keeps every
+    row that has a dual weight, and gives up a row without one only when it needs the slot.
+    """
+    homeless = 0
+    for bag in range(len(signs)):
+        if signs[bag] > 0:
+            slots[bag, 0] = candidates[bag, 0] if move else slots[bag, 0]
+            continue
+        for rank in range(candidates.shape[1]):
+            row, free, present = candidates[bag, rank], -1, False
+            for slot in range(slots.shape[1] - 1, -1, -1):
+                present |= slots[bag, slot] == row
+                spare = duals[bag, slot] == 0.0 and (free < 0 or slots[bag, free] >= 0)
+                for earlier in range(rank):
+                    spare &= slots[bag, slot] != candidates[bag, earlier]
+                free = slot if slots[bag, slot] < 0 or spare else free
+            if row >= 0 and not present:
+                homeless += free < 0
+                if free >= 0:
+                    slots[bag, free] = row
+    return homeless
+
+
+@inline
+def _next_random(state: int) -> int:
+    """Park and Miller's generator: the order of visits is the same on every run."""
+    return state * 48271 % 2147483647
+
+
+@kernel
+def dual_ascent(
+    instances: Rows, wholes: Rows, extras: Array, center: Array, factor: Array,
+    signs: Array, costs: Array, mixing: Array, slots: Array, duals: Array, chosen: Array,
+    w: Array, rebuild: bool, ceiling: float, precision: float, max_visits: int,
+) -> tuple[float, bool]:  # fmt: skip
+    """Block coordinate ascent on the dual of the SVM with one slack per bag.
+
+    Slot j of bag i stands for the vector ``mixing * instance + (1 - mixing) * whole`` followed by
+    the bag's `extras`; its `duals` are at least 0 and sum to at most `costs`; `w` is their signed
+    sum. Only `chosen` bags are visited, and settled ones are set aside as in LIBLINEAR.
+
+    Stops when the duality gap is below `precision` or small beside the distance from the dual
+    value to `ceiling`, the best primal value. Returns the dual value and whether it so stopped.
+    """
+    width = len(factor)
+    zeros = np.zeros(width)
+    if rebuild:
+        for column in range(len(w)):
+            w[column] = 0.0
+    dual = 0.0
+    for bag in chosen:
+        total = 0.0
+        for slot in range(slots.shape[1]):
+            total += duals[bag, slot]
+            if rebuild and duals[bag, slot] > 0.0:
+                times = signs[bag] * duals[bag, slot] * mixing[bag]
+                _add(instances, slots[bag, slot], times, center, factor, w)
+        dual += total
+        if rebuild and total > 0.0:
+            _add(wholes, bag, signs[bag] * total * (1.0 - mixing[bag]), center, factor, w)
+            for column in range(extras.shape[1]):
+                w[width + column] += signs[bag] * total * extras[bag, column]
+    for column in range(len(w)):
+        dual -= 0.5 * w[column] ** 2
+
+    state, active, visits, slack = 1, len(chosen), 0, np.inf
+    while visits < max_visits:
+        for place in range(active - 1, 0, -1):
+            state = _next_random(state)
+            other = state % (place + 1)
+            chosen[place], chosen[other] = chosen[other], chosen[place]
+        complete, gap, worst, place = active == len(chosen), 0.0, 0.0, 0
+        visits += active + 1
+        while place < active:
+            bag = chosen[place]
+            sign, share = signs[bag], mixing[bag]
+            shared = 0.0
+            if share < 1.0:
+                shared = (1.0 - share) * _dot(wholes, bag, center, factor, w)
+            for column in range(extras.shape[1]):
+                shared += extras[bag, column] * w[width + column]
+
+            # Weight moves from the least to the most violated slot; -1 is the unused budget.
+            up, down, highest, second, lowest, total = -1, -1, 0.0, -np.inf, np.inf, 0.0
+            for slot in range(slots.shape[1]):
+                if slots[bag, slot] < 0:
+                    break
+                local = _dot(instances, slots[bag, slot], center, factor, w)
+                violation = 1.0 - sign * (share * local + shared)
+                second = max(second, min(violation, highest))
+                if violation > highest:
+                    up, highest = slot, violation
+                if duals[bag, slot] > 0.0:
+                    total += duals[bag, slot]
+                    gap -= duals[bag, slot] * violation
+                    if violation < lowest:
+                        down, lowest = slot, violation
+            gap += costs[bag] * highest
+            unused = costs[bag] - total
+            if unused > 1e-12 * costs[bag] and lowest > 0.0:
+                down, lowest = -1, 0.0
+            if up == down or highest <= lowest:
+                if highest - second > slack:
+                    active -= 1
+                    chosen[place], chosen[active] = chosen[active], bag
+                else:
+                    place += 1
+                continue
+            place += 1
+            worst = max(worst, highest - lowest)
+
+            room = unused if down < 0 else duals[bag, down]
+            if up >= 0 and down >= 0:
+                a, b = slots[bag, up], slots[bag, down]
+                length = _squared_length(
+                    instances, a, share, instances, b, -share, center, factor, zeros
+                )
+                step = min((highest - lowest) / length, room) if length > 0.0 else room
+                _add(instances, a, sign * step * share, center, factor, w)
+                _add(instances, b, -sign * step * share, center, factor, w)
+            else:
+                a, b = slots[bag, max(up, down)], bag if share < 1.0 else 0
+                length = _squared_length(
+                    instances, a, share, wholes, b, 1.0 - share, center, factor, zeros
+                )
+                for column in range(extras.shape[1]):
+                    length += extras[bag, column] ** 2
+                step = min((highest - lowest) / length, room)
+                signed = sign * step if up >= 0 else -sign * step
+                _add(instances, a, signed * share, center, factor, w)
+                _add(wholes, b, signed * (1.0 - share), center, factor, w)
+                for column in range(extras.shape[1]):
+                    w[width + column] += signed * extras[bag, column]
+            if up >= 0:
+                duals[bag, up] += step
+            if down >= 0:
+                duals[bag, down] -= step
+            dual += step * (highest - lowest) - 0.5 * step * step * length
+
+        slack = worst if worst > 0.0 else np.inf
+        if ceiling - dual <= 4.0 * precision:
+            return dual, True
+        if gap <= max(precision, 0.25 * (min(ceiling, 2.0 * abs(dual)) - dual)):
+            if complete:
+                return dual, True
+            active, slack = len(chosen), np.inf
+    return dual, False

@@ -1,0 +1,135 @@
+"""What MILEAGE, MI-SVM and mi-SVM share as estimators."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.functions import BagFunction
+from bagwise._models.base import Traits
+from bagwise._models.classifier import BagClassifier
+from bagwise._models.linear.problem import Problem
+from bagwise._models.linear.scorer import LinearScorer
+from bagwise._models.linear.space import Space
+from bagwise._models.scorer import Scorer
+from bagwise._models.task import Task
+from bagwise._preprocessing.nystrom import KERNELS, NystromMap
+from bagwise._preprocessing.scaling import Standardizer
+from bagwise._support.checks import check_choice, check_number
+from bagwise._support.parameters import parameters
+from bagwise._support.typing import Array
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A fitted scorer, the training bags' scores under it, and whether its solver converged."""
+
+    scorer: LinearScorer
+    scores: Array
+    converged: bool
+
+
+@parameters
+class LinearBagClassifier(BagClassifier):
+    """A classifier that is linear in the instances or in their kernel features."""
+
+    C: float = 1.0
+    kernel: str = "linear"
+    kernel_gamma: float | None = None
+    n_components: int = 500
+    max_iter: int = 100
+    tol: float = 1e-3
+    standardize: bool = True
+
+    _traits: ClassVar[Traits] = Traits(scaling="folded", streams=True)
+
+    def _check_parameters(self) -> None:
+        check_number(self.C, "C", above=0)
+        check_choice(self.kernel, "kernel", ("linear", *KERNELS))
+        if self.kernel_gamma is not None:
+            check_number(self.kernel_gamma, "kernel_gamma", above=0)
+        check_number(self.n_components, "n_components", at_least=1, whole=True)
+        check_number(self.max_iter, "max_iter", at_least=1, whole=True)
+        check_number(self.tol, "tol", above=0)
+
+    def _solve(self, problem: Problem) -> Solution:
+        """Fit one binary problem; the scorer's feature map is filled in afterwards."""
+        raise NotImplementedError
+
+    def _fit_binary(self, bags: Bags, task: Task) -> Scorer:
+        if "features" not in task.memo:
+            task.memo["features"] = self._features(bags, task)
+        bags, space, feature_map = task.memo["features"]
+        signs, costs = np.ascontiguousarray(task.y), self.C * task.weights
+        pooling = BagFunction.parse(getattr(self, "pooling", "max"))
+        problem = Problem(bags, signs, costs, space, pooling, task.memo.get("wholes"))
+        task.memo["wholes"] = problem.wholes
+        solution = self._solve(problem)
+        if not solution.converged:
+            message = "stopped before it converged: raise max_iter or tol, or lower C."
+            warnings.warn(f"{type(self).__name__} {message}", ConvergenceWarning, stacklevel=2)
+        scorer = replace(solution.scorer, feature_map=feature_map)
+        task.memo[id(scorer)] = solution.scores
+        return scorer
+
+    def _features(self, bags: Bags, task: Task) -> tuple[Bags, Space, NystromMap | None]:
+        assert task.scaler is not None
+        space = Space.unit(task.scaler) if self.standardize else Space(task.scaler)
+        if self.kernel == "linear":
+            return bags, space, None
+        feature_map = NystromMap.fit(
+            bags, task.scaler, self.kernel, self.kernel_gamma, self.n_components, task.rng
+        )
+        bags = feature_map.apply(bags)
+        extra = {"bag_center": space.scaler.bag_center, "bag_factor": space.scaler.bag_factor}
+        return bags, Space(replace(Standardizer.identity(bags), **extra)), feature_map
+
+    def _training_scores(self, scorers: list[Scorer], bags: Bags, task: Task) -> Array:
+        if all(id(scorer) in task.memo for scorer in scorers):
+            return np.column_stack([task.memo[id(scorer)] for scorer in scorers])
+        return super()._training_scores(scorers, bags, task)
+
+    def _linear_scorers(self) -> list[LinearScorer]:
+        check_is_fitted(self)
+        scorers = [scorer for scorer in self.scorers_ if isinstance(scorer, LinearScorer)]
+        if len(scorers) != len(self.scorers_):
+            raise AttributeError("A label that is the same on every training bag has no weights.")
+        return scorers
+
+    def _raw_scorers(self) -> list[LinearScorer]:
+        scorers = self._linear_scorers()
+        if scorers[0].feature_map is not None:
+            raise AttributeError("Weights of the features exist only with kernel='linear'.")
+        return scorers
+
+    @property
+    def coef_(self) -> Array:
+        """The instance weights in the features' own units, with a row per binary problem."""
+        return np.array([scorer.raw_weights for scorer in self._raw_scorers()])
+
+    @property
+    def intercept_(self) -> Array:
+        """The bias: an instance ``x`` scores ``x @ coef_.T + intercept_``."""
+        scorers = self._raw_scorers()
+        return np.array([s.w[-1] - s.space.scaler.center @ s.raw_weights for s in scorers])
+
+    @property
+    def bag_coef_(self) -> Array:
+        """The weights of the centred bag features in their own units."""
+        scorers = self._linear_scorers()
+        return np.array([s.w[s.space.width : -1] * s.space.scaler.bag_factor for s in scorers])
+
+    @property
+    def objective_history_(self) -> Array | list[Array]:
+        """The objective after each step; a list of such arrays for over two classes."""
+        histories = [scorer.history for scorer in self._linear_scorers()]
+        return histories[0] if len(histories) == 1 else histories
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of steps taken, or the most among the classes."""
+        return max(len(scorer.history) for scorer in self._linear_scorers())

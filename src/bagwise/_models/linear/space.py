@@ -1,0 +1,94 @@
+"""The coordinates in which the linear models are solved, reached without copying the data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.bags import Bags
+from bagwise._kernels.linear import Rows, add_rows, score_rows
+from bagwise._preprocessing.scaling import Standardizer
+from bagwise._support.saveable import saveable
+from bagwise._support.typing import Array, Matrix
+
+_NO_INDEX = np.zeros(0, np.int32)
+
+
+def rows_of(matrix: Matrix) -> Rows:
+    """`matrix` as the kernels take it: read-only views, so that one compiled version serves."""
+    if sparse.issparse(matrix):
+        parts = (matrix.data[None, :], matrix.indices, matrix.indptr)
+    else:
+        values = matrix.view(np.uint16) if matrix.dtype == np.float16 else matrix
+        parts = (values, _NO_INDEX, _NO_INDEX)
+    values, indices, indptr = (np.ascontiguousarray(part).view() for part in parts)
+    values.flags.writeable = indices.flags.writeable = indptr.flags.writeable = False
+    return values, indices, indptr
+
+
+@saveable("linear_space")
+@dataclass(frozen=True)
+class Space:
+    """Instances as ``(x - center) * factor``, then a bag's extras: its bag features and a 1.
+
+    A weight vector `w` has an entry for each, so the bias is its last.
+    """
+
+    scaler: Standardizer
+
+    @classmethod
+    def unit(cls, scaler: Standardizer) -> "Space":
+        """Standardised, with instances and bag features each of length 1 on average.
+
+        That makes one value of C mean the same for any number of features.
+        """
+        bag_factor = scaler.bag_factor / np.sqrt(max(1, len(scaler.bag_factor)))
+        factor = scaler.factor / scaler.radius
+        return cls(Standardizer(scaler.center, factor, 1.0, scaler.bag_center, bag_factor))
+
+    @property
+    def width(self) -> int:
+        """The number of instance features."""
+        return len(self.scaler.factor)
+
+    @property
+    def size(self) -> int:
+        """The length of a weight vector."""
+        return self.width + len(self.scaler.bag_factor) + 1
+
+    def center_for(self, matrix: Matrix) -> Array:
+        """The centre, or nothing where that lets a sparse row cost only its non-zeros."""
+        if matrix.shape[1] != self.width:
+            raise ValueError(f"The model has {self.width} weights for {matrix.shape[1]} features.")
+        center = self.scaler.center
+        return center[:0] if sparse.issparse(matrix) and not self.centred else center
+
+    @cached_property
+    def centred(self) -> bool:
+        """Whether any column is centred."""
+        return bool(self.scaler.center.any())
+
+    def extras(self, bags: Bags) -> Array:
+        """Each bag's standardised bag features and the constant 1."""
+        return np.hstack([self.scaler.bag_features(bags), np.ones((len(bags), 1))])
+
+    def raw_weights(self, w: Array) -> Array:
+        """The weights of the centred but unscaled instance features."""
+        return w[: self.width] * self.scaler.factor
+
+    def scores(self, matrix: Matrix, raw_weights: Array) -> Array:
+        """Each row's score without the bias."""
+        single = matrix.dtype != np.float64 and not sparse.issparse(matrix)
+        dtype = np.float32 if single else np.float64
+        center, scores = self.center_for(matrix), np.empty(matrix.shape[0])
+        score_rows(
+            rows_of(matrix), np.asarray(center, dtype), np.asarray(raw_weights, dtype), scores
+        )
+        return scores
+
+    def weighted_sum(self, matrix: Matrix, times: Array) -> Array:
+        """The sum of the standardised rows, each taken `times` times."""
+        total = np.zeros(self.width)
+        add_rows(rows_of(matrix), times, self.center_for(matrix), self.scaler.factor, total)
+        return total

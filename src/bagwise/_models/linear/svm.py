@@ -1,0 +1,46 @@
+"""A plain linear SVM on the rows of a matrix."""
+
+import numpy as np
+
+from bagwise._bags.bags import Bags
+from bagwise._models.linear.dual import DualSolver
+from bagwise._models.linear.problem import Problem
+from bagwise._models.linear.solvers import descend
+from bagwise._models.linear.space import Space
+from bagwise._preprocessing.scaling import Standardizer
+from bagwise._support.typing import Array, Matrix
+
+_MAX_STEPS = 100
+
+
+def singletons(matrix: Matrix, bag_features: Array | None = None) -> Bags:
+    """Each row as a bag of its own."""
+    return Bags(matrix, np.arange(matrix.shape[0] + 1), bag_features=bag_features)
+
+
+def solve_svm(problem: Problem, tol: float) -> Array:
+    """The weights for a problem whose bags have one instance each."""
+    start = problem.point(np.zeros(problem.space.size))
+    return descend(DualSolver(problem, tol), start, np.ones(len(problem.signs)), _MAX_STEPS)[0].w
+
+
+def fit_svm(matrix: Matrix, signs: Array, costs: Array, tol: float = 1e-3) -> tuple[Array, float]:
+    """Weights and bias that minimise ``½(‖w‖² + b²) + Σ costs · hinge``, on unscaled rows."""
+    rows = singletons(matrix)
+    signs, costs = (np.ascontiguousarray(values, np.float64) for values in (signs, costs))
+    if not signs.shape == costs.shape == (len(rows),):
+        raise ValueError("An SVM needs a sign and a cost for each row.")
+    w = solve_svm(Problem(rows, signs, costs, Space(Standardizer.identity(rows))), tol)
+    return w[:-1], float(w[-1])
+
+
+def global_svm(problem: Problem) -> Array:
+    """The SVM on the global vectors, from which the bag models start.
+
+    Its classes are balanced, since with few positive bags it would otherwise point nowhere.
+    """
+    positive, costs = problem.signs > 0, problem.costs
+    totals = np.where(positive, costs[positive].sum(), costs[~positive].sum())
+    rows = singletons(problem.wholes, problem.bags.bag_features)
+    balanced = costs * costs.sum() / (2 * totals)
+    return solve_svm(Problem(rows, problem.signs, balanced, problem.space), tol=0.03)

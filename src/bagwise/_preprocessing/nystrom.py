@@ -1,0 +1,74 @@
+"""Kernels for linear models: the Nyström map (Williams and Seeger, 2001)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from sklearn.metrics.pairwise import pairwise_kernels
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.lazy import LazyBags
+from bagwise._compute.passes import sample_instances
+from bagwise._compute.summaries import column_moments, global_vectors
+from bagwise._preprocessing.scaling import Standardizer
+from bagwise._support.checks import check_choice, check_number
+from bagwise._support.memory import require_memory
+from bagwise._support.saveable import expect_array, saveable
+from bagwise._support.typing import Array, Matrix
+
+KERNELS = ("rbf", "poly")
+_ROWS_AT_ONCE = 4096
+
+
+@saveable("nystrom_map")
+@dataclass(frozen=True)
+class NystromMap:
+    """Features whose inner products are the kernel's, exactly so among the landmarks.
+
+    "rbf" is ``exp(-gamma ‖x - z‖²)`` and "poly" is ``(gamma x·z + 1)³``, on standardised rows.
+    """
+
+    scaler: Standardizer
+    kernel: str
+    gamma: float
+    landmarks: Matrix
+    whitening: Array
+
+    def __post_init__(self) -> None:
+        check_choice(self.kernel, "kernel", KERNELS)
+        check_number(self.gamma, "kernel_gamma", above=0)
+        expect_array(self.whitening, "whitening", "f", self.landmarks.shape[0], None)
+
+    @classmethod
+    def fit(
+        cls, bags: Bags, scaler: Standardizer, kernel: str, gamma: float | None,
+        n_components: int, rng: np.random.Generator,
+    ) -> "NystromMap":  # fmt: skip
+        """Draw landmarks. Without `gamma`, it is one over the standardised total variance."""
+        if gamma is None:
+            moments = column_moments(bags)
+            gamma = 1 / (float((moments.squares * scaler.factor**2).sum() / moments.count) or 1.0)
+        require_memory(32 * min(n_components, bags.n_instances) ** 2, "The kernel map", _SMALLER)
+        landmarks = scaler(sample_instances(bags, n_components, rng).astype(np.float64))
+        values, vectors = linalg.eigh(pairwise_kernels(landmarks, metric=kernel, gamma=gamma))
+        kept = values > 1e-9 * values[-1]
+        return cls(scaler, kernel, gamma, landmarks, vectors[:, kept] / np.sqrt(values[kept]))
+
+    def __call__(self, matrix: Matrix) -> Array:
+        """The mapped rows, in their own precision."""
+        mapped = np.empty((matrix.shape[0], self.whitening.shape[1]), matrix.dtype)
+        for start in range(0, matrix.shape[0], _ROWS_AT_ONCE):
+            rows = self.scaler(matrix[start : start + _ROWS_AT_ONCE].astype(np.float64))
+            similar = pairwise_kernels(rows, self.landmarks, self.kernel, gamma=self.gamma)
+            mapped[start : start + _ROWS_AT_ONCE] = similar @ self.whitening
+        return mapped
+
+    def apply(self, bags: Bags) -> Bags:
+        """`bags` mapped. A global vector is mapped as a whole, not averaged after the map."""
+        if not isinstance(bags, LazyBags):
+            n_bytes = bags.n_instances * self.whitening.shape[1] * bags.instances.dtype.itemsize
+            require_memory(n_bytes, "The kernel map", _SMALLER)
+        return bags._with(global_features=global_vectors(bags))._mapped(self)
+
+
+_SMALLER = "lower n_components, or use MILEAGE with kernel='linear'"
