@@ -22,8 +22,9 @@ from bagwise._support.parameters import parameters
 from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array
 
-_ROUNDS = 500
-_FEATURE_SHARE = 0.1
+# Rounds and the share of features in each. A stock learner's round costs more and gains more.
+_FOR_STUMPS = (500, 0.1)
+_FOR_STOCK = (100, 0.5)
 
 
 @saveable("MILearnBoost")
@@ -31,26 +32,30 @@ _FEATURE_SHARE = 0.1
 class MILearnBoost(WeakLearnerClassifier):
     """AdaBoost or AdaBoost*ν with `MILearn` as the weak learner.
 
-    A bag's score is ``Σ_t α_t max_j h_t(x_j) / Σ_t |α_t|``. With the default stumps, one pass
-    finds each bag's minima and maxima, and the rounds never read the instances again.
+    A bag's score is ``Σ_t α_t max_j h_t(x_j) / Σ_t |α_t|``. With the default stumps, a few
+    passes find each bag's minima and maxima, and the rounds never read the instances again.
 
     Parameters
     ----------
     estimator : "stump", "one_sided_stump" or classifier, optional
         The instance learner, as for `MILearn`; "stump" by default.
     n_estimators : int, optional
-        The number of rounds: by default 500, or with `nu` the ``⌈2 ln(n) / ν²⌉`` that its
-        guarantee needs.
-    learning_rate : float, default=0.5
+        The number of rounds: by default 500 of stumps, 100 of a stock classifier, or with `nu`
+        the ``⌈2 ln(n) / ν²⌉`` that its guarantee needs.
+    learning_rate : float, default=0.2
         Shrinks AdaBoost's steps; 1 is the original. AdaBoost*ν sets its own steps.
     nu : float in (0, 1), optional
         Use AdaBoost*ν, whose margin comes within ν of the smallest edge.
     raise_edge : bool, default=True
-        False boosts Algorithm 1 as printed, without `signed` and `max_features`.
+        False boosts Algorithm 1 as printed, without the next three.
     signed : bool, default=True
         Allow negative weights α, by which an instance can count against its bag.
     max_features : float in (0, 1], optional
-        The share of the features that a round draws: by default 0.1, or all with `nu`.
+        The share of the features that each round after the first draws: by default 0.1 for
+        stumps, 0.5 for a stock classifier, and all with `nu`.
+    n_prototypes : int, default=256
+        Stumps may also cut the distance to one of this many training instances, which makes a
+        ball in the standardised features. 0 leaves stumps on the features alone.
     pooling, real_valued, standardize
         As for `MILearn`.
     n_refits : int, default=1
@@ -71,10 +76,11 @@ class MILearnBoost(WeakLearnerClassifier):
     """
 
     n_estimators: int | None = None
-    learning_rate: float = 0.5
+    learning_rate: float = 0.2
     nu: float | None = None
     signed: bool = True
     max_features: float | None = None
+    n_prototypes: int = 256
     n_refits: int = 1
 
     def _default_estimator(self) -> Any:
@@ -84,6 +90,7 @@ class MILearnBoost(WeakLearnerClassifier):
         super()._check_parameters()
         check_choice(self.signed, "signed", SWITCH)
         check_number(self.learning_rate, "learning_rate", above=0, at_most=1)
+        check_number(self.n_prototypes, "n_prototypes", at_least=0, whole=True)
         if self.n_estimators is not None:
             check_number(self.n_estimators, "n_estimators", at_least=1, whole=True)
         if self.nu is not None:
@@ -93,11 +100,15 @@ class MILearnBoost(WeakLearnerClassifier):
 
     def _fit_binary(self, bags: Bags, task: Task) -> Scorer:
         if self.nu is None:
-            n_rounds, share = _ROUNDS, _FEATURE_SHARE
+            n_rounds, share = _FOR_STUMPS if isinstance(self._instance_learner, str) else _FOR_STOCK
         else:
             n_rounds, share = rounds_for_margin(task.weights, self.nu), 1.0
         learner = self._weak_learner(
-            bags, task, signed=bool(self.signed), feature_share=self.max_features or share
+            bags,
+            task,
+            signed=bool(self.signed),
+            feature_share=self.max_features or share,
+            n_prototypes=self.n_prototypes,
         )
         return boost(
             learner,

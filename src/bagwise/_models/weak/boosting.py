@@ -35,7 +35,9 @@ def boost(
     least_edge = 1.0
     for done in range(n_rounds):
         progress("Boosting", done, n_rounds)
-        choice, sign = _next_hypothesis(learner, _distribution(log_weights - margins), rng)
+        # The first round sees every feature, so a hypothesis that needs no other is not missed.
+        sampler = rng if done else None
+        choice, sign = _next_hypothesis(learner, _distribution(log_weights - margins), sampler)
         edge, agreement = sign * choice.edge, sign * learner.signs * choice.votes
         if agreement.min() >= _ALMOST_ONE:
             rounds, margins = [(choice.hypothesis, sign, 1.0)], agreement
@@ -61,11 +63,11 @@ def _distribution(log_weights: Array) -> Array:
 
 
 def _next_hypothesis(
-    learner: WeakLearner, weights: Array, rng: np.random.Generator
+    learner: WeakLearner, weights: Array, rng: np.random.Generator | None
 ) -> tuple[Choice, float]:
     """The round's hypothesis and the sign of its weight."""
     choice = learner(weights, rng)
-    if learner.settings.feature_share < 1 and learner._merit(choice) <= NO_EDGE:
+    if rng and learner.settings.feature_share < 1 and learner._merit(choice) <= NO_EDGE:
         choice = learner(weights)  # An unlucky sample of features is no reason to stop.
     return choice, -1.0 if learner.settings.signed and choice.edge < 0 else 1.0
 

@@ -1,9 +1,10 @@
 """The parameters that `MILearn` and `MILearnBoost` share, and the weak learner that they name."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_regressor
 
 from bagwise._bags.bags import Bags
 from bagwise._bags.functions import BagFunction
@@ -13,6 +14,7 @@ from bagwise._models.task import Task
 from bagwise._models.weak.stock import StockLearner, weight_parameter
 from bagwise._models.weak.stumps import StumpLearner
 from bagwise._models.weak.vote import Record, Settings, Vote, WeakLearner
+from bagwise._models.wrapping import code_labels, prepared
 from bagwise._support.checks import check_choice, check_number
 from bagwise._support.parameters import parameters
 
@@ -47,7 +49,11 @@ class WeakLearnerClassifier(BagClassifier):
         check_number(self.n_refits, "n_refits", at_least=0, whole=True)
         BagFunction.parse(self.pooling)
         learner = self._instance_learner
-        if isinstance(learner, BaseEstimator) and is_classifier(learner):
+        if (
+            isinstance(learner, BaseEstimator)
+            and hasattr(learner, "predict")
+            and not is_regressor(learner)
+        ):
             weight_parameter(learner)
         elif not (isinstance(learner, str) and learner in _STUMPS):
             raise ValueError(
@@ -65,16 +71,15 @@ class WeakLearnerClassifier(BagClassifier):
         pooling, learner = BagFunction.parse(self.pooling), self._instance_learner
         settings = Settings(pooling, True, **raising) if self.raise_edge else Settings(pooling)
         if isinstance(learner, str):
-            return StumpLearner(bags, task.y, settings, one_sided=learner == "one_sided_stump")
+            return StumpLearner(bags, task.y, settings, learner == "one_sided_stump", task.rng)
         return StockLearner(
             bags,
             task.y,
             settings,
-            learner,
+            partial(prepared, learner, task.rng, code_labels(self, task)),
             real=bool(self.real_valued),
             standardize=bool(self.standardize),
             n_refits=self.n_refits,
-            rng=task.rng,
         )
 
     def _from_records(self, read: Any) -> Any:

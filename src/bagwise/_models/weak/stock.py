@@ -1,19 +1,17 @@
 """Any scikit-learn classifier that takes sample weights, as MILearn's instance learner."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from bagwise._bags.bags import Bags
-from bagwise._bags.matrices import stack_columns
+from bagwise._bags.matrices import dense, stack_columns
 from bagwise._models.weak.levels import Steps, bag_levels
 from bagwise._models.weak.table import SortedColumns
 from bagwise._models.weak.vote import Choice, Record, Settings, Vote, WeakLearner, smooth_step
+from bagwise._models.wrapping import _takes_sparse, _weight_keyword
 from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.checks import check_choice, check_number
 from bagwise._support.memory import require_memory
@@ -66,6 +64,7 @@ class StockVote(Vote):
     """A vote of stock classifiers, which see each instance beside its bag's features."""
 
     scaler: Standardizer | None
+    takes_sparse: bool
     n_columns: int
     hypotheses: list[StockHypothesis]
 
@@ -91,7 +90,7 @@ class StockVote(Vote):
         return scores
 
     def _matrix(self, bags: Bags) -> Matrix:
-        matrix = _instance_matrix(bags, self.scaler)
+        matrix = _instance_matrix(bags, self.scaler, self.takes_sparse)
         if matrix.shape[1] != self.n_columns:
             raise ValueError("The learners were fitted on another number of features: fit again.")
         return matrix
@@ -99,19 +98,17 @@ class StockVote(Vote):
 
 def weight_parameter(estimator: Any) -> str:
     """The name under which `estimator.fit` takes sample weights; a ValueError if it takes none."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{weight_parameter(last)}"
-    if not has_fit_parameter(estimator, "sample_weight"):
+    try:
+        return _weight_keyword(estimator)
+    except ValueError as error:
         raise ValueError(
             f"{type(estimator).__name__} takes no sample_weight, which MILearn needs: use a "
             "classifier that does, such as a tree or LogisticRegression."
-        )
-    return "sample_weight"
+        ) from error
 
 
 class StockLearner(WeakLearner):
-    """Algorithm 1 over `estimator`.
+    """Algorithm 1 over the classifier of which `new_model` gives unfitted, seeded copies.
 
     Edge-raising fits it again, first with bags instead of instances weighing alike and then up
     to `n_refits` times on the positive bags' witnesses, and moves each fit's threshold to where
@@ -125,18 +122,19 @@ class StockLearner(WeakLearner):
         bags: Bags,
         signs: Array,
         settings: Settings,
-        estimator: Any,
+        new_model: Callable[[], Any],
         *,
         real: bool,
         standardize: bool,
         n_refits: int,
-        rng: np.random.Generator,
     ) -> None:
         super().__init__(bags._loaded(), signs, settings)
-        require_memory(3 * 8 * bags._n_values, "A stock learner", "use MILearnBoost with stumps")
-        self._estimator, self._real, self._n_refits, self._seeds = estimator, real, n_refits, rng
+        self._new_model, self._real, self._n_refits = new_model, real, n_refits
+        self._takes_sparse = _takes_sparse(new_model())
+        n_values = bags._n_values if self._takes_sparse else bags.n_instances * bags.n_features
+        require_memory(3 * 8 * n_values, "A stock learner", "use MILearnBoost with stumps")
         self._scaler = Standardizer.fit(self.bags) if standardize else None
-        self._matrix = _instance_matrix(self.bags, self._scaler)
+        self._matrix = _instance_matrix(self.bags, self._scaler, self._takes_sparse)
         self._positive = np.repeat(signs > 0, bags.sizes)
         self._steps = Steps.of(settings.pooling, bags.sizes)
 
@@ -168,7 +166,7 @@ class StockLearner(WeakLearner):
 
     def _fit(self, weights: Array, columns: Array | None) -> tuple[StockHypothesis, Array]:
         """A hypothesis from the instances that have weight, and its score for every instance."""
-        model, kept = self._seeded_clone(), weights > 0
+        model, kept = self._new_model(), weights > 0
         matrix = self._matrix if columns is None else self._matrix[:, columns]
         weights = np.maximum(weights[kept] / weights[kept].mean(), _LIGHTEST)
         labels = self._positive[kept].astype(np.int64)
@@ -179,16 +177,6 @@ class StockLearner(WeakLearner):
         method = next(name for name in methods if hasattr(model, name))
         hypothesis = StockHypothesis(model, method, columns, self._real)
         return hypothesis, hypothesis.distances(self._matrix)
-
-    def _seeded_clone(self) -> Any:
-        """A copy of the estimator that will not draw from NumPy's global generator."""
-        model, seed = clone(self._estimator), int(self._seeds.integers(2**31 - 1))
-        unset = [
-            name
-            for name, value in model.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
-        return model.set_params(**dict.fromkeys(unset, seed))
 
     def _judge(self, hypothesis: StockHypothesis, scores: Array, weights: Array) -> Choice:
         values = hypothesis.values((scores - hypothesis.threshold) / hypothesis.width)
@@ -210,11 +198,20 @@ class StockLearner(WeakLearner):
         self, hypotheses: list[StockHypothesis], record: Record, graded: bool = False
     ) -> Vote:
         width = self._matrix.shape[1]
-        return StockVote(record, self.settings.pooling, graded, self._scaler, width, hypotheses)
+        return StockVote(
+            record,
+            self.settings.pooling,
+            graded,
+            self._scaler,
+            self._takes_sparse,
+            width,
+            hypotheses,
+        )
 
 
-def _instance_matrix(bags: Bags, scaler: Standardizer | None) -> Matrix:
+def _instance_matrix(bags: Bags, scaler: Standardizer | None, takes_sparse: bool) -> Matrix:
     bags = bags if scaler is None else scaler.apply(bags)
-    if bags.bag_features is None:
-        return bags.instances
-    return stack_columns([bags.instances, np.repeat(bags.bag_features, bags.sizes, axis=0)])
+    parts = [bags.instances if takes_sparse else dense(bags.instances)]
+    if bags.bag_features is not None:
+        parts.append(np.repeat(bags.bag_features, bags.sizes, axis=0))
+    return stack_columns(parts)

@@ -1,90 +1,23 @@
 """Exact decision stumps: for instances as in the paper, or for the best edge on the bags."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from bagwise._bags.bags import Bags
-from bagwise._bags.matrices import dense, stack_columns
-from bagwise._models.weak.levels import Steps, bag_levels, picks_one
+from bagwise._bags.matrices import stack_columns, stack_rows
+from bagwise._compute.passes import map_blocks
+from bagwise._models.weak.levels import Steps, picks_one
+from bagwise._models.weak.prototypes import RESOLUTION, Prototypes
+from bagwise._models.weak.stump_vote import StumpVote, all_levels, column_layout, n_bag_features
 from bagwise._models.weak.table import ALWAYS, Cut, SortedColumns
-from bagwise._models.weak.vote import Choice, Record, Settings, Vote, WeakLearner, smooth_step
-from bagwise._support.checks import check_number
+from bagwise._models.weak.vote import Choice, Record, Settings, Vote, WeakLearner
 from bagwise._support.memory import require_memory
-from bagwise._support.saveable import expect_array, expect_indices, saveable
 from bagwise._support.typing import Array, Matrix
 
-_VALUES_AT_ONCE = 1 << 20
 # Both directions of a feature, each with its value twice, its row and a mark.
 _BYTES_PER_LEVEL = 2 * (8 + 8 + 4 + 1)
-
-
-@saveable("stump_vote")
-@dataclass(frozen=True)
-class StumpVote(Vote):
-    """Stump t says +1 where ``directions[t] * x[features[t]] > thresholds[t]``.
-
-    Features from `n_features` on are bag features. An infinite threshold makes a constant.
-    """
-
-    n_features: int
-    n_bag_features: int
-    features: Array
-    directions: Array
-    thresholds: Array
-    widths: Array
-
-    def __post_init__(self) -> None:
-        check_number(self.n_features, "n_features", at_least=1, whole=True)
-        check_number(self.n_bag_features, "n_bag_features", at_least=0, whole=True)
-        expect_indices(self.features, "features", self.n_features + self.n_bag_features)
-        for name in ("directions", "thresholds", "widths"):
-            expect_array(getattr(self, name), name, "f", len(self.features))
-        if np.isnan(self.thresholds).any() or (np.abs(self.directions) != 1).any():
-            raise ValueError("a stump needs a threshold and a direction of 1 or -1")
-        if not (np.isfinite(self.widths) & (self.widths > 0)).all():
-            raise ValueError("a stump needs a positive width")
-        self._check_size(len(self.features))
-
-    def votes(self, bags: Bags) -> Iterator[tuple[slice, Array]]:
-        self._check_width(bags.n_features, _n_bag_features(bags))
-        steps = Steps.of(self.pooling, bags.sizes)
-        levels = _with_bag_features(bag_levels(bags, self.pooling), bags, steps.bag)
-        columns = _column_of(self.features, self.directions, self.n_features, self.n_bag_features)
-        for part, values in _few_columns(levels, columns):
-            if self.graded:
-                yield part, smooth_step((values - self.thresholds[part]) / self.widths[part])
-            else:
-                yield part, steps.votes(values > self.thresholds[part])
-
-    def instance_scores(self, bags: Bags) -> Array:
-        scores = np.zeros(bags.n_instances)
-        for stumps, steps in self._instance_steps(bags.instances):
-            scores += steps @ self.record.shares[stumps]
-        return scores
-
-    def contributions(self, instances: Matrix) -> Matrix:
-        parts = sparse.csr_matrix(instances.shape)
-        for stumps, steps in self._instance_steps(instances):
-            entries = (self.record.shares[stumps], (np.arange(len(stumps)), self.features[stumps]))
-            to_features = sparse.csr_matrix(entries, shape=(len(stumps), self.n_features))
-            parts += sparse.csr_matrix(steps) @ to_features
-        return parts if sparse.issparse(instances) else parts.toarray()
-
-    def _instance_steps(self, instances: Matrix) -> Iterator[tuple[Array, Array]]:
-        """The smooth steps of the stumps that tell instances apart, a few stumps at a time."""
-        self._check_width(instances.shape[1], self.n_bag_features)
-        local = np.flatnonzero((self.features < self.n_features) & np.isfinite(self.thresholds))
-        for part, values in _few_columns(instances, self.features[local]):
-            stumps = local[part]
-            distances = values * self.directions[stumps] - self.thresholds[stumps]
-            yield stumps, smooth_step(distances / self.widths[stumps])
-
-    def _check_width(self, *widths: int) -> None:
-        if widths != (self.n_features, self.n_bag_features):
-            raise ValueError("The stumps were fitted on another number of features: fit again.")
 
 
 class StumpLearner(WeakLearner):
@@ -96,87 +29,87 @@ class StumpLearner(WeakLearner):
 
     always = ALWAYS
 
-    def __init__(self, bags: Bags, signs: Array, settings: Settings, one_sided: bool) -> None:
+    def __init__(
+        self,
+        bags: Bags,
+        signs: Array,
+        settings: Settings,
+        one_sided: bool,
+        rng: np.random.Generator,
+    ) -> None:
         super().__init__(bags, signs, settings)
-        per_bag = settings.raise_edge and picks_one(settings.pooling)
-        require_memory(
-            _BYTES_PER_LEVEL
-            * min(bags._n_values, len(bags) * bags.n_features if per_bag else np.inf),
-            "Sorting the features for exact stumps",
-            "use MILEAGE" if per_bag else "keep raise_edge=True and pooling='max', or use MILEAGE",
-        )
+        self._require_memory()
+        self._prototypes = None
+        if settings.n_prototypes:
+            self._prototypes = Prototypes.draw(bags, signs, settings.n_prototypes, rng)
+        self._groups = (bags.n_features, n_bag_features(bags), len(self._prototypes or ()))
+        rows_of: Callable[[Bags], Matrix]
         if settings.raise_edge:
             self._steps = Steps.of(settings.pooling, bags.sizes)
-            owners, rows = self._steps.bag, bag_levels(bags, settings.pooling)
+            self._row_signs = signs[self._steps.bag]
+            rows_of = partial(all_levels, settings.pooling, self._prototypes)
         else:
-            owners, instances = (
-                np.repeat(np.arange(len(bags)), bags.sizes),
-                bags._loaded().instances,
-            )
-            rows = stack_columns([instances, -instances])
-        self._row_signs = signs[owners]
-        barred = self._row_signs < 0 if one_sided else None
-        self._table = SortedColumns(_with_bag_features(rows, bags, owners), barred)
+            self._row_signs, rows_of = np.repeat(signs, bags.sizes), _both_directions
+        self._table = SortedColumns(
+            stack_rows(list(map_blocks(rows_of, bags))),
+            barred=self._row_signs < 0 if one_sided else None,
+            least_gaps=np.repeat([0, 0, RESOLUTION], 2 * np.array(self._groups)),
+        )
+
+    def _require_memory(self) -> None:
+        bags, settings = self.bags, self.settings
+        per_bag = settings.raise_edge and picks_one(settings.pooling)
+        n_rows = len(bags) if per_bag else bags.n_instances
+        n_levels = min(bags._n_values, n_rows * bags.n_features) + n_rows * settings.n_prototypes
+        remedy = "use MILEAGE" if per_bag else "use raise_edge=True with pooling='max', or MILEAGE"
+        require_memory(_BYTES_PER_LEVEL * n_levels, "Sorting the features for exact stumps", remedy)
 
     def _propose(self, weights: Array, rng: np.random.Generator | None) -> Choice:
         table, settings = self._table, self.settings
         if settings.raise_edge:
-            row_weights = weights[self._steps.bag] * self._steps.height / 2
+            row_weights = weights[self._steps.bag] * self._steps.height
         else:
             row_weights = self._instance_weights(weights)
         columns = None if rng is None else self._sample(table.usable, rng)
-        cut = table.best(
-            row_weights * self._row_signs / row_weights.sum(), columns, settings.signed
-        )
+        row_weights *= self._row_signs / row_weights.sum()
+        cut = table.best(row_weights, columns, settings.signed)
         above = table.column(cut.column) > cut.threshold
         if settings.raise_edge:
             return self._choice(cut, self._steps.votes(above), weights)
         return self._choice(cut, settings.pooling(2.0 * above - 1, self.bags.offsets), weights)
 
     def assemble(self, hypotheses: list[Cut], record: Record, graded: bool = False) -> Vote:
-        width, extra = self.bags.n_features, _n_bag_features(self.bags)
-        columns = np.array([cut.column for cut in hypotheses])
-        of_bag = columns >= 2 * width
-        negated, place = np.divmod(columns - 2 * width * of_bag, np.where(of_bag, extra, width))
+        layout = column_layout(self._groups)
+        places = np.argsort(layout.ravel())[[cut.column for cut in hypotheses]]
+        negated, features = np.divmod(places, layout.shape[1])
+        prototypes, features = self._used_prototypes(features)
         return StumpVote(
             record,
             self.settings.pooling,
             graded,
-            n_features=width,
-            n_bag_features=extra,
-            features=place + width * of_bag,
+            n_features=self._groups[0],
+            n_bag_features=self._groups[1],
+            prototypes=prototypes,
+            features=features,
             directions=1.0 - 2 * negated,
             thresholds=np.array([cut.threshold for cut in hypotheses]),
             widths=np.array([cut.width for cut in hypotheses]),
         )
 
-
-def _n_bag_features(bags: Bags) -> int:
-    return 0 if bags.bag_features is None else bags.bag_features.shape[1]
-
-
-def _with_bag_features(rows: Matrix, bags: Bags, owners: Array) -> Matrix:
-    """`rows`, then their bags' features, then those negated."""
-    if bags.bag_features is None:
-        return rows
-    return stack_columns([rows, bags.bag_features[owners], -bags.bag_features[owners]])
+    def _used_prototypes(self, features: Array) -> tuple[Prototypes | None, Array]:
+        """The prototypes that some stump uses, and `features` numbered for those alone."""
+        first = sum(self._groups[:2])
+        used = np.unique(features[features >= first])
+        if self._prototypes is None or not len(used):
+            return None, features
+        renumbered = np.where(features >= first, first + np.searchsorted(used, features), features)
+        return self._prototypes.only(used - first), renumbered
 
 
-def _column_of(features: Array, directions: Array, width: int, extra: int) -> Array:
-    """Where each stump's values are in the layout of `_with_bag_features`."""
-    of_bag = features >= width
-    return (
-        features.astype(np.int64)
-        + width * of_bag
-        + (directions < 0) * np.where(of_bag, extra, width)
-    )
-
-
-def _few_columns(matrix: Matrix, columns: Array) -> Iterator[tuple[slice, Array]]:
-    """These columns as dense arrays, few enough at a time to stay small."""
-    if sparse.issparse(matrix):
-        matrix, columns = matrix[:, columns].tocsc(), np.arange(len(columns))
-    step = max(1, _VALUES_AT_ONCE // matrix.shape[0])
-    for start in range(0, len(columns), step):
-        part = slice(start, start + step)
-        yield part, dense(matrix[:, columns[part]])
+def _both_directions(block: Bags) -> Matrix:
+    """The instances in the layout of `all_levels`."""
+    parts = [block.instances, -block.instances]
+    if block.bag_features is not None:
+        extra = np.repeat(block.bag_features, block.sizes, axis=0)
+        parts += [extra, -extra]
+    return stack_columns(parts)

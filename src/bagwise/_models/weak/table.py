@@ -37,14 +37,19 @@ class SortedColumns:
     matrix : dense or sparse matrix
     barred : boolean array with an entry per row, optional
         Rows that must stay at or below every threshold: the negatives of a one-sided search.
+    least_gaps : array with an entry per column, optional
+        Values no further apart than this count as equal.
     """
 
-    def __init__(self, matrix: Matrix, barred: Array | None = None) -> None:
+    def __init__(
+        self, matrix: Matrix, barred: Array | None = None, least_gaps: Array | None = None
+    ) -> None:
         self.n_rows = matrix.shape[0]
         self._is_sparse = bool(sparse.issparse(matrix))
         self._columns = matrix.T.tocsr() if self._is_sparse else np.ascontiguousarray(matrix.T)
         sort = _sort_sparse if self._is_sparse else _sort_dense
-        self._starts, self._rows, self._cuts = sort(self._columns)
+        gaps = np.zeros(matrix.shape[1]) if least_gaps is None else least_gaps
+        self._starts, self._rows, self._cuts = sort(self._columns, gaps.astype(matrix.dtype))
         if barred is not None:
             self._cuts &= self._before_first(barred)
         self._may_cover_all = barred is None
@@ -100,7 +105,7 @@ class SortedColumns:
         return seen[1:] == np.repeat(seen[self._starts[:-1]], lengths)
 
 
-def _sort_dense(columns: Array) -> tuple[Array, Array, Array]:
+def _sort_dense(columns: Array, gaps: Array) -> tuple[Array, Array, Array]:
     """Where each column starts, its rows from the highest value down, and where values fall."""
     rows, cuts = np.empty(columns.shape, np.uint32), np.zeros(columns.shape, bool)
     step = max(1, _SORTED_AT_ONCE // columns.shape[1])
@@ -109,13 +114,13 @@ def _sort_dense(columns: Array) -> tuple[Array, Array, Array]:
         part = slice(start, start + step)
         rows[part] = order = np.argsort(-columns[part], axis=1)
         falling = np.take_along_axis(columns[part], order, axis=1)
-        cuts[part, :-1] = falling[:, :-1] > falling[:, 1:]
+        cuts[part, :-1] = falling[:, :-1] > falling[:, 1:] + gaps[part, None]
 
     list(map_threads(sort, range(0, len(columns), step)))
     return np.arange(len(columns) + 1) * columns.shape[1], rows.ravel(), cuts.ravel()
 
 
-def _sort_sparse(columns: Matrix) -> tuple[Array, Array, Array]:
+def _sort_sparse(columns: Matrix, gaps: Array) -> tuple[Array, Array, Array]:
     """The same, with one entry past the last row standing for all the zeros of a column."""
     (width, n_rows), counts = columns.shape, np.diff(columns.indptr)
     with_zeros = np.flatnonzero((counts > 0) & (counts < n_rows))
@@ -124,5 +129,5 @@ def _sort_sparse(columns: Matrix) -> tuple[Array, Array, Array]:
     rows = np.concatenate([columns.indices, np.full(len(with_zeros), n_rows)])
     order = np.lexsort((-values, column))
     column, values, cuts = column[order], values[order], np.zeros(len(order), bool)
-    cuts[:-1] = (column[:-1] == column[1:]) & (values[:-1] > values[1:])
+    cuts[:-1] = (column[:-1] == column[1:]) & (values[:-1] > values[1:] + gaps[column[1:]])
     return offsets_of(np.bincount(column, minlength=width)), rows[order].astype(np.uint32), cuts

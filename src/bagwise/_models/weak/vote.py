@@ -91,6 +91,7 @@ class Settings:
     raise_edge: bool = False
     signed: bool = False
     feature_share: float = 1.0
+    n_prototypes: int = 0
 
 
 class WeakLearner(ABC):
