@@ -25,6 +25,7 @@ T = TypeVar("T")
 Tiles = Iterator[tuple[slice, Array]]
 
 TILE = 512
+_RUN_VALUES = 1 << 22
 # Subnormal numbers slow arithmetic a hundredfold, and exp(-80) is still a normal float32.
 _LEAST_EXPONENT = -80.0
 
@@ -32,6 +33,11 @@ _LEAST_EXPONENT = -80.0
 def singletons(points: Matrix) -> Bags:
     """A bag for each row."""
     return Bags(points, np.arange(points.shape[0] + 1))
+
+
+def owners(bags: Bags) -> Array:
+    """The bag of each instance."""
+    return np.repeat(np.arange(len(bags)), bags.sizes)
 
 
 def closest_pairs(left: Bags, right: Bags) -> Array:
@@ -85,6 +91,12 @@ def nearest_distances(left: Matrix, right: Matrix, count: int) -> Array:
     return np.concatenate([*map_strips(nearest, left, right)])
 
 
+def in_runs(function: Callable[[Bags], Array], bags: Bags, width: int) -> Array:
+    """`function` on runs of bags so short that `width` numbers for each take little memory."""
+    step = max(1, _RUN_VALUES // width)
+    return np.concatenate([function(bags[at : at + step]) for at in range(0, len(bags), step)])
+
+
 def map_strips(
     function: Callable[[slice, Tiles], T],
     left: Matrix,
@@ -129,7 +141,7 @@ def _between_bags(left: Bags, right: Bags, gamma: float | None, combine: np.ufun
         8 * (1 + upper) * len(left) * len(right),
         f"Comparing {len(left):,} bags with {len(right):,}",
     )
-    left_owners, right_owners = _owners(left), _owners(right)
+    left_owners, right_owners = owners(left), owners(right)
 
     def reduce(strip: slice, tiles: Tiles) -> tuple[int, Array]:
         by_instance = np.full((len(right), strip.stop - strip.start), 0.0 if is_sum else np.inf)
@@ -151,10 +163,6 @@ def _between_bags(left: Bags, right: Bags, gamma: float | None, combine: np.ufun
 
 def _cuts(n_rows: int) -> list[slice]:
     return [slice(start, min(start + TILE, n_rows)) for start in range(0, n_rows, TILE)]
-
-
-def _owners(bags: Bags) -> Array:
-    return np.repeat(np.arange(len(bags)), bags.sizes)
 
 
 def _prepared(

@@ -7,52 +7,38 @@ from typing import ClassVar
 import numpy as np
 
 from bagwise._bags.bags import Bags
-from bagwise._compute.pairs import kernel_products, mean_kernel, own_mean_kernel, singletons
+from bagwise._compute.pairs import mean_kernel, own_mean_kernel, singletons
 from bagwise._compute.passes import sample_instances
 from bagwise._models.base import Traits
+from bagwise._models.prototypes.embedding import WeightedPoints, weighted_rows
 from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner, held_out
 from bagwise._models.prototypes.machines import GramMachine, Machine, feature_machine
-from bagwise._models.prototypes.points import Points, check_gamma, joined, resolve_gamma
+from bagwise._models.prototypes.points import check_gamma, joined, resolve_gamma
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
 from bagwise._support.checks import check_choice, check_number
 from bagwise._support.messages import note
 from bagwise._support.parameters import parameters
-from bagwise._support.saveable import expect_array, saveable
+from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array
 
 
 @saveable("set_kernel_scorer")
 @dataclass(frozen=True)
-class SetKernelScorer(Scorer):
-    """The mean over a bag of ``Σ weights · k(x, points)``, plus `intercept`.
+class SetKernelScorer(WeightedPoints):
+    """Scores a bag by the mean of its instances' scores.
 
-    With `unit_length`, the mean is divided by the bag's length in the kernel's feature space.
+    With `unit_length`, all but the intercept is divided by the bag's length in feature space.
     """
 
-    points: Points
-    weights: Array
-    intercept: float
-    gamma: float
     unit_length: bool
 
-    def __post_init__(self) -> None:
-        expect_array(self.weights, "weights", "f", len(self.points))
-        check_number(self.intercept, "intercept")
-        check_number(self.gamma, "gamma", above=0)
-
     def bag_scores(self, bags: Bags) -> Array:
-        bags = joined(bags, self.points.width)
-        means = np.add.reduceat(self._sums(bags), bags.offsets[:-1]) / bags.sizes
+        sums = self.instance_scores(bags) - self.intercept
+        means = np.add.reduceat(sums, bags.offsets[:-1]) / bags.sizes
         if self.unit_length:
-            means /= np.sqrt(own_mean_kernel(bags, self.gamma))
+            means /= np.sqrt(own_mean_kernel(joined(bags), self.gamma))
         return means + self.intercept
-
-    def instance_scores(self, bags: Bags) -> Array:
-        return self._sums(joined(bags, self.points.width)) + self.intercept
-
-    def _sums(self, bags: Bags) -> Array:
-        return kernel_products(bags.instances, self.points.matrix, self.gamma, self.weights)
 
 
 @saveable("SetKernelSVM")
@@ -75,6 +61,8 @@ class SetKernelSVM(HeldOutClassifier):
         With more training instances than this, the kernel is a Nyström approximation.
     n_components : int, default=1000
         The number of instances that the approximation is built on.
+    adjust_threshold : bool, default=True
+        If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
     standardize : bool, default=True
     class_weight, pos_label, n_jobs, random_state
         As for every classifier.
@@ -131,7 +119,8 @@ class SetKernelSVM(HeldOutClassifier):
         fit = machine.fit(task, np.arange(len(task.y)))
         by_bag = to_basis @ fit.weights if to_basis.ndim == 2 else to_basis * fit.weights
         weights = np.repeat(by_bag / basis.sizes, basis.sizes)
-        used = np.flatnonzero(weights) if weights.any() else np.arange(1)
-        points, unit_length = Points.of(basis.instances[used]), self.normalization != "size"
-        scorer = SetKernelScorer(points, weights[used], fit.intercept, gamma, unit_length)
-        return scorer, held_out(task, partial(machine.fit, task), fit.scores)
+        points, weights = weighted_rows(basis.instances, weights)
+        scorer = SetKernelScorer(
+            points, weights, fit.intercept, gamma, self.normalization != "size"
+        )
+        return scorer, held_out(task, lambda train: machine.fit(task, train).scores, fit.scores)

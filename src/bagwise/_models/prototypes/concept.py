@@ -1,0 +1,224 @@
+"""One target point with a scale per feature: what Diverse Density and EM-DD both learn.
+
+An instance is positive with probability ``exp(-d)``, where ``d = Σ scales² (x - point)²``.
+"""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.matrices import dense
+from bagwise._compute.blas import serial_blas
+from bagwise._compute.pairs import closest_pairs, owners, singletons
+from bagwise._compute.threads import map_threads
+from bagwise._models.base import Traits
+from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner, held_out
+from bagwise._models.prototypes.points import joined, total_variance
+from bagwise._models.prototypes.sampling import in_turns
+from bagwise._models.scorer import Scorer
+from bagwise._models.task import Task
+from bagwise._support.checks import check_number
+from bagwise._support.memory import require_memory
+from bagwise._support.parameters import parameters
+from bagwise._support.saveable import expect_array, saveable
+from bagwise._support.typing import Array, Matrix
+
+# Added to every distance, so that no instance is certain and every logarithm is finite.
+FLOOR = 1e-6
+_MAX_SCREENED = 2000
+_SHARPNESS = 2.0 ** np.arange(-1, 6)
+
+
+def squared(matrix: Matrix) -> Matrix:
+    """Each value's square."""
+    return matrix.power(2) if sparse.issparse(matrix) else matrix * matrix
+
+
+def distances(instances: Matrix, squares: Matrix, point: Array, scales: Array) -> Array:
+    """Each instance's d, expanded so that sparse instances stay sparse."""
+    weights = scales * scales
+    sums = squares @ weights - instances @ (2 * weights * point) + weights @ (point * point)
+    return np.maximum(sums, 0) + FLOOR
+
+
+def log_miss(surprise: Array) -> Array:
+    """``log(1 - p)`` from ``-log p``, accurate at both ends."""
+    return np.where(surprise < 0.7, np.log(-np.expm1(-surprise)), np.log1p(-np.exp(-surprise)))
+
+
+def noisy_or(d: Array, offsets: Array) -> tuple[Array, Array]:
+    """For each bag, ``-log P`` and ``-log(1 - P)``, where ``1 - P = Π (1 - exp(-d))``."""
+    starts = offsets[:-1]
+    # Where every exp(-d) would underflow, P is their sum: move the bag closer, and back afterwards.
+    shift = np.maximum(np.minimum.reduceat(d, starts) - 50, 0)
+    missed = -np.add.reduceat(log_miss(d - np.repeat(shift, np.diff(offsets))), starts)
+    with np.errstate(divide="ignore"):
+        return shift - log_miss(missed), missed * np.exp(-shift)
+
+
+class Likelihood:
+    """The weighted negative log of the diverse density, a function of point and scales.
+
+    Its argument is the point followed by the scales, which are in multiples of `unit`.
+    """
+
+    def __init__(self, bags: Bags, positive: Array, weights: Array, unit: float) -> None:
+        self.bags, self.positive, self.weights, self.unit = bags, positive, weights, unit
+        self.squares, self.owners = squared(bags.instances), owners(bags)
+
+    def distances(self, concept: Array) -> Array:
+        """Each instance's d."""
+        point, scales = concept.reshape(2, -1)
+        return distances(self.bags.instances, self.squares, point, scales * self.unit)
+
+    def __call__(self, concept: Array) -> tuple[float, Array]:
+        """The value and the gradient."""
+        point, scales = concept.reshape(2, -1)
+        d = self.distances(concept)
+        hit, missed = noisy_or(d, self.bags.offsets)
+        # By d, -log(1 - P) has the derivative -p / (1 - p), and -log P that times -(1 - P) / P.
+        odds_against = np.where(self.positive, hit - missed, 0)[self.owners]
+        signed = np.where(self.positive, self.weights, -self.weights)[self.owners]
+        slopes = signed * np.exp(odds_against - d) / -np.expm1(-d)
+        total, first, second = slopes.sum(), slopes @ self.bags.instances, slopes @ self.squares
+        by_point = scales * (total * point - first)
+        by_scale = second - 2 * point * first + total * point * point
+        gradient = 2 * self.unit**2 * np.concatenate([scales * by_point, scales * by_scale])
+        return float(self.weights @ np.where(self.positive, hit, missed)), gradient
+
+
+class Climb(NamedTuple):
+    """Where a search ended."""
+
+    loss: float
+    concept: Array
+    converged: bool
+
+
+def descend(likelihood: Likelihood, start: Array, max_iter: int, tol: float) -> Climb:
+    """L-BFGS on the point and the scales together."""
+    options = {"maxiter": max_iter, "maxfun": 25 * max_iter, "ftol": tol}
+    result = minimize(likelihood, start, jac=True, method="L-BFGS-B", options=options)
+    return Climb(float(result.fun), result.x, result.status != 1)
+
+
+@saveable("concept_scorer")
+@dataclass(frozen=True)
+class ConceptScorer(Scorer):
+    """``log(log 2 / -log P)``: 0 at even odds, near the log-odds above, and gentler below.
+
+    A bag's P is the noisy-or of its instances', or with `nearest` that of its nearest instance.
+    """
+
+    point: Array
+    scales: Array
+    nearest: bool
+
+    def __post_init__(self) -> None:
+        expect_array(self.point, "point", "f", None)
+        expect_array(self.scales, "scales", "f", len(self.point))
+
+    def bag_scores(self, bags: Bags) -> Array:
+        d = self._distances(bags)
+        if self.nearest:
+            return _score(np.minimum.reduceat(d, bags.offsets[:-1]))
+        return _score(noisy_or(d, bags.offsets)[0])
+
+    def instance_scores(self, bags: Bags) -> Array:
+        return _score(self._distances(bags))
+
+    def _distances(self, bags: Bags) -> Array:
+        instances = joined(bags, len(self.point)).instances.astype(np.float64, copy=False)
+        with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+            d = distances(instances, squared(instances), self.point, self.scales)
+        if not np.isfinite(d).all():
+            raise ValueError("Some feature values are too large to square: rescale them.")
+        return d
+
+
+def _score(surprise: Array) -> Array:
+    return np.log((np.log(2) + FLOOR) / (surprise + FLOOR))
+
+
+@parameters
+class ConceptClassifier(HeldOutClassifier):
+    """Searches from several starts and keeps the likeliest end. A subclass writes `_climb`."""
+
+    n_init: int = 10
+    max_iter: int = 1000
+    tol: float = 1e-3
+    max_bags: int = 2000
+    max_instances: int = 50_000
+    standardize: bool = True
+
+    _traits: ClassVar[Traits] = Traits(scaling="copy")
+    _nearest: ClassVar[bool]
+
+    def _climb(self, likelihood: Likelihood, start: Array) -> Climb:
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        check_number(self.n_init, "n_init", at_least=1, whole=True)
+        check_number(self.max_iter, "max_iter", at_least=1, whole=True)
+        check_number(self.tol, "tol", at_least=0)
+        check_number(self.max_bags, "max_bags", at_least=2, whole=True)
+        check_number(self.max_instances, "max_instances", at_least=2, whole=True)
+
+    def _limits(self) -> tuple[int, int | None]:
+        return self.max_bags, self.max_instances
+
+    def _learner(self, bags: Bags, task: Task) -> Learner:
+        require_memory(32 * bags._n_values, type(self).__name__, "lower max_instances")
+        # The search runs on features of mean variance 1, where a step means much the same for the
+        # point as for the scales.
+        spread = np.sqrt(total_variance(bags) / bags.n_features)
+        scaled = Bags(bags.instances.astype(np.float64) / spread, bags.offsets)
+        return partial(self._learn, scaled, spread)
+
+    def _learn(self, bags: Bags, spread: float, task: Task) -> tuple[Scorer, Array]:
+        weights, unit = task.weights / task.weights.mean(), bags.n_features**-0.5
+
+        def scorer(climb: Climb, spread: float = 1.0) -> ConceptScorer:
+            point, scales = climb.concept.reshape(2, -1)
+            return ConceptScorer(point * spread, np.abs(scales) * unit / spread, self._nearest)
+
+        def score_all(train: Array) -> Array:
+            rest = Likelihood(bags[train], task.y[train] > 0, weights[train], unit)
+            return scorer(self._climb(rest, starts[best])).bag_scores(bags)
+
+        likelihood = Likelihood(bags, task.y > 0, weights, unit)
+        starts = _starts(likelihood, self.n_init, task.rng)
+        climbs = list(map_threads(partial(self._climb, likelihood), starts))
+        best = int(np.argmin(np.round([climb.loss for climb in climbs], 6)))
+        if not climbs[best].converged:
+            message = f"{type(self).__name__} stopped at max_iter={self.max_iter}: raise it."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        scores = held_out(task, score_all, scorer(climbs[best]).bag_scores(bags))
+        return scorer(climbs[best], spread), scores
+
+
+def _starts(likelihood: Likelihood, count: int, rng: np.random.Generator) -> list[Array]:
+    """The instances of positive bags that are likeliest with equal scales, bag after bag.
+
+    Screening judges a bag by its nearest instance, which one matrix of distances allows.
+    """
+    bags, positive = likelihood.bags, likelihood.positive
+    rows = np.flatnonzero(positive[likelihood.owners])
+    if len(rows) > max(_MAX_SCREENED, count):
+        rows = np.sort(rng.choice(rows, max(_MAX_SCREENED, count), replace=False))
+    d = closest_pairs(bags, singletons(bags.instances[rows])) * likelihood.unit**2 + FLOOR
+    pull, others = likelihood.weights[positive] @ d[positive], d[~positive]
+    losses = np.array(
+        [s * pull - likelihood.weights[~positive] @ log_miss(s * others) for s in _SHARPNESS]
+    )
+    order = in_turns(likelihood.owners[rows], losses.min(axis=0).round(6))[:count]
+    points = dense(bags.instances[rows[order]])
+    scales = np.sqrt(_SHARPNESS[losses.argmin(axis=0)[order]])
+    return list(np.hstack([points, np.broadcast_to(scales[:, None], points.shape)]))
