@@ -7,7 +7,9 @@ CSR's three arrays, with the values as one row. float16 values come as their uin
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from bagwise._kernels.jit import inline, kernel
@@ -43,6 +45,34 @@ def _compiled_number(value):  # type: ignore[no-untyped-def]  # noqa: ANN001, AN
     return from_half if value == types.uint16 else lambda value: value
 
 
+def _prefetch(array: Array, place: int) -> None:
+    """Hint that the flat element `place` is needed soon. A place past the end is harmless."""
+
+
+@intrinsic
+def _hint(_: Any, array: Any, place: Any) -> Any:
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], shape)
+        builder.call(prefetch, [address, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(array, types.int64), call
+
+
+@overload(_prefetch)
+def _compiled_prefetch(array, place):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    return lambda array, place: _hint(array, place)
+
+
+@inline
+def _prefetch_rows(values: Array, row: int, count: int) -> None:
+    width = values.shape[1]
+    for place in range(row * width, (row + count) * width, 64 // values.itemsize):
+        _prefetch(values, place)
+
+
 @kernel
 def score_rows(rows: Rows, center: Array, weights: Array, scores: Array) -> None:
     """``scores = (rows - center) @ weights``, summed in the precision of `weights`."""
@@ -65,6 +95,8 @@ def score_rows(rows: Rows, center: Array, weights: Array, scores: Array) -> None
         row1, row2, row3 = min(row + 1, last), min(row + 2, last), min(row + 3, last)
         x0, x1, x2, x3 = values[row], values[row1], values[row2], values[row3]
         sum0 = sum1 = sum2 = sum3 = zero
+        if len(weights) <= 256:  # The processor finds longer rows in time by itself.
+            _prefetch_rows(values, row + 4 + 1024 // len(weights), 4)
         for column in range(len(weights)):
             middle, weight = center[column], weights[column]
             sum0 += (_number(x0[column]) - middle) * weight
@@ -253,6 +285,15 @@ def dual_ascent(
         while place < active:
             bag = chosen[place]
             sign, share = signs[bag], mixing[bag]
+            if place + 4 < active and not len(instances[2]) and width <= 256:
+                _prefetch(slots, chosen[place + 4] * slots.shape[1])
+                _prefetch(duals, chosen[place + 4] * slots.shape[1])
+                ahead = chosen[place + 2]
+                if share < 1.0:
+                    _prefetch_rows(wholes[0], ahead, 1)
+                for slot in range(slots.shape[1]):
+                    if slots[ahead, slot] >= 0:
+                        _prefetch_rows(instances[0], slots[ahead, slot], 1)
             shared = 0.0
             if share < 1.0:
                 shared = (1.0 - share) * _dot(wholes, bag, center, factor, w)
@@ -319,7 +360,7 @@ def dual_ascent(
         slack = worst if worst > 0.0 else np.inf
         if ceiling - dual <= 4.0 * precision:
             return dual, True
-        if gap <= max(precision, 0.25 * (min(ceiling, 2.0 * abs(dual)) - dual)):
+        if gap <= max(precision, min(0.1 * (ceiling - dual), 0.02 * dual)):
             if complete:
                 return dual, True
             active, slack = len(chosen), np.inf

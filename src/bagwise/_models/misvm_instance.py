@@ -12,7 +12,7 @@ from bagwise._models.linear.estimator import LinearBagClassifier, Solution
 from bagwise._models.linear.problem import Problem
 from bagwise._models.linear.scorer import LinearScorer
 from bagwise._models.linear.solvers import descend
-from bagwise._models.linear.svm import global_svm, singletons
+from bagwise._models.linear.svm import global_svm, rescaled, singletons
 from bagwise._support.checks import check_choice
 from bagwise._support.messages import progress
 from bagwise._support.parameters import parameters
@@ -76,8 +76,9 @@ class miSVM(LinearBagClassifier):
     def _first_weights(self, problem: Problem) -> Array:
         if self.start == "bag_labels":
             return np.zeros(problem.space.size)
-        solver, start = DualSolver(problem, 10 * self.tol), problem.point(global_svm(problem))
-        return descend(solver, start, np.ones(len(problem.signs)), self.max_iter)[0].w
+        ones = np.ones(len(problem.signs))
+        start = rescaled(problem, problem.point(global_svm(problem)), ones)
+        return descend(DualSolver(problem, 10 * self.tol), start, ones, self.max_iter)[0].w
 
 
 def _instance_problem(problem: Problem) -> Problem:

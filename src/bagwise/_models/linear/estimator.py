@@ -23,6 +23,8 @@ from bagwise._support.checks import check_choice, check_number
 from bagwise._support.parameters import parameters
 from bagwise._support.typing import Array
 
+_AUTO_C = 64.0
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -37,7 +39,7 @@ class Solution:
 class LinearBagClassifier(BagClassifier):
     """A classifier that is linear in the instances or in their kernel features."""
 
-    C: float = 1.0
+    C: float | str = "auto"
     kernel: str = "linear"
     kernel_gamma: float | None = None
     n_components: int = 500
@@ -48,7 +50,8 @@ class LinearBagClassifier(BagClassifier):
     _traits: ClassVar[Traits] = Traits(scaling="folded", streams=True)
 
     def _check_parameters(self) -> None:
-        check_number(self.C, "C", above=0)
+        if not (isinstance(self.C, str) and self.C == "auto"):
+            check_number(self.C, "C, unless 'auto',", above=0)
         check_choice(self.kernel, "kernel", ("linear", *KERNELS))
         if self.kernel_gamma is not None:
             check_number(self.kernel_gamma, "kernel_gamma", above=0)
@@ -64,7 +67,9 @@ class LinearBagClassifier(BagClassifier):
         if "features" not in task.memo:
             task.memo["features"] = self._features(bags, task)
         bags, space, feature_map = task.memo["features"]
-        signs, costs = np.ascontiguousarray(task.y), self.C * task.weights
+        # The penalty on the mean loss falls as 1/√n, the rate that generalisation bounds suggest.
+        self.C_ = _AUTO_C / len(bags) ** 0.5 if isinstance(self.C, str) else float(self.C)
+        signs, costs = np.ascontiguousarray(task.y), self.C_ * task.weights
         pooling = BagFunction.parse(getattr(self, "pooling", "max"))
         problem = Problem(bags, signs, costs, space, pooling, task.memo.get("wholes"))
         task.memo["wholes"] = problem.wholes
