@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-import numpy as np
-
 from bagwise._bags.bags import Bags
+from bagwise._bags.names import as_names
 from bagwise._support.checks import check_choice, check_number, first_few
 from bagwise._support.typing import Array
 
 _LISTS = (
     *("bag", "label", "global_columns", "ignore", "categorical", "keep", "missing"),
-    *("features", "numeric"),
+    *("features", "numeric", "classes"),
 )
 _TEXTS = ("group", "instance_label", "sheet", "delimiter", "decimal", "encoding")
 
@@ -22,7 +21,7 @@ _TEXTS = ("group", "instance_label", "sheet", "delimiter", "decimal", "encoding"
 class DataOptions:
     """The options of `bagwise.read`, which documents them.
 
-    A name, a number or a sequence of them may be given wherever a tuple is kept. The last three
+    A name, a number or a sequence of them may be given wherever a tuple is kept. The last four
     fields are filled in by reading, so that the same columns are found again at prediction.
     """
 
@@ -49,8 +48,9 @@ class DataOptions:
     features: tuple[str, ...] = ()
     # The features and global columns that held numbers.
     numeric: tuple[str, ...] = ()
-    # How many columns there were, if the table had no header.
+    # Without a header, the width and the labels tell whether a new table lacks its label column.
     n_columns: int | None = None
+    classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in _LISTS:
@@ -97,7 +97,7 @@ class Dataset:
     roles : dict
         Each column of the source, in order, with its role: ``"bag"``, ``"label"``, ``"feature"``,
         ``"global"``, ``"group"``, ``"instance label"``, ``"instance name"``, ``"row counter"``,
-        ``"empty"`` or ``"ignored"``. Empty for a format without columns.
+        ``"date"``, ``"empty"`` or ``"ignored"``. Empty for a format without columns.
     label_names : tuple of str
         One name for each column of `y`, where they have names.
     options : DataOptions
@@ -113,11 +113,3 @@ class Dataset:
     label_names: tuple[str, ...] = ()
     options: DataOptions = field(default_factory=DataOptions)
     notes: tuple[str, ...] = ()
-
-
-def as_names(value: Any) -> tuple[str, ...]:
-    """None, one name or several as a tuple; a number names a column without a header."""
-    if value is None:
-        return ()
-    several = np.iterable(value) and not isinstance(value, str)
-    return tuple(map(str, value if several else [value]))

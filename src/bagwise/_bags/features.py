@@ -1,0 +1,115 @@
+"""One column as a feature: numbers or categories, or something that should not be learned from."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise._bags import cells
+from bagwise._bags.cells import Column
+from bagwise._bags.grouping import Grouping
+from bagwise._bags.names import fold_name, option
+from bagwise._bags.raw_table import Table
+from bagwise._support.typing import Array
+
+# With fewer rows, a real feature can look like a counter or a name by chance.
+_ENOUGH_ROWS = 10
+_GLANCE = 256
+_COUNTER_NAME = re.compile(
+    r"unnamed:? \d+|#|id|idx|index|level 0|index level \d+"
+    r"|(row|line|record|instance|inst)( ?(id|idx|index|no|nr|num|number))?"
+)
+_NAME_NAME = re.compile(r"(.* )?(id|name|file|filename|path)|unnamed:? \d+|instance")
+_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ T]\d\d?:\d\d.*)?$"
+
+
+class Feature(NamedTuple):
+    """A column of numbers, or of positions among `levels`; null or NaN where blank."""
+
+    column: Column
+    levels: tuple[str, ...] | None = None
+
+    @property
+    def values(self) -> Array:
+        """The column in float64."""
+        return cells.as_floats(self.column)
+
+
+def numeric_feature(table: Table, name: str, remedy: str = "correct it") -> Feature:
+    """A column that must hold numbers."""
+    column = table.column(name)
+    if cells.is_numeric(column) and not table.missing:
+        return Feature(column)
+    values = table.numbers(name, remedy)
+    return Feature(pa.array(values.astype("f4") if column.type == pa.float32() else values))
+
+
+def categorical_feature(table: Table, name: str) -> Feature:
+    """A column as positions among its sorted levels."""
+    # One blank cell makes pandas write a column's 3 as 3.0, which is still the same level.
+    text = pc.replace_substring_regex(table.values(name), r"^(-?[0-9]+)\.0$", r"\1")
+    levels = pc.unique(text).drop_null().sort()
+    return Feature(pc.index_in(text, levels), tuple(levels.to_pylist()))
+
+
+def holds_numbers(table: Table, name: str) -> bool:
+    """Whether at least half of a column's values are numbers, so that the rest are slips."""
+    if cells.is_numeric(table.column(name)):
+        return True
+    values, wrong, _ = table.parse(name)
+    return bool(wrong.sum() <= (~np.isnan(values)).sum())
+
+
+def guessed_feature(table: Table, name: str) -> Feature:
+    """A column as numbers or as categories, whichever it holds."""
+    if not holds_numbers(table, name):
+        return categorical_feature(table, name)
+    remedy = (
+        f"correct it, or use {option('categorical', name)} for categories or "
+        f"{option('missing', 'NAME')} for a mark that means blank"
+    )
+    return numeric_feature(table, name, remedy)
+
+
+def other_role(table: Table, name: str, feature: Feature, grouping: Grouping) -> str | None:
+    """``"empty"``, ``"row counter"``, ``"instance name"`` or ``"date"``, if the column is one."""
+    folded = fold_name(name).strip()
+    if feature.levels is None:
+        glance = cells.as_floats(feature.column[:_GLANCE])
+        if np.isnan(glance).all():
+            return "empty" if np.isnan(feature.values).all() else None
+        if (glance != np.floor(glance)).any() or glance.min() < 0:
+            return None
+        return "row counter" if _counts(table, name, folded, feature, grouping) else None
+    if pa.types.is_temporal(table.column(name).type) or _are_dates(feature.levels):
+        return "date"
+    if len(table) >= _ENOUGH_ROWS and len(feature.levels) > 0.9 * len(table):
+        return "instance name"
+    named = _NAME_NAME.fullmatch(folded) and len(feature.levels) > max(len(table) / 2, 1)
+    return "instance name" if named and _differs_within_bags(feature.values, grouping) else None
+
+
+def _counts(table: Table, name: str, folded: str, feature: Feature, grouping: Grouping) -> bool:
+    """Whether whole numbers count rows, in whatever order the rows now lie."""
+    if _COUNTER_NAME.fullmatch(folded) and len(table) > 1:
+        values = feature.values
+        return _differs_within_bags(values, grouping) and bool((values == np.floor(values)).all())
+    if len(table) < (4 if name == table.names[0] else _ENOUGH_ROWS):
+        return False
+    glance = cells.as_floats(feature.column[:_GLANCE])
+    return len(np.unique(glance)) == len(glance) and bool(
+        (np.diff(np.sort(feature.values)) == 1).all()
+    )
+
+
+def _differs_within_bags(values: Array, grouping: Grouping) -> bool:
+    """Whether no bag repeats a value; among bags of one row, whether no row does."""
+    bags = grouping.bag_of_row * (len(grouping.ids) < len(values))
+    order = np.lexsort((values, bags))
+    return bool(((np.diff(values[order]) > 0) | (np.diff(bags[order]) > 0)).all())
+
+
+def _are_dates(levels: tuple[str, ...]) -> bool:
+    return bool(levels) and all(re.match(_DATE, level) for level in levels)

@@ -1,0 +1,78 @@
+"""Which rows of a table form a bag."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise._bags import cells
+from bagwise._bags.cells import Column
+from bagwise._bags.matrices import offsets_of
+from bagwise._bags.raw_table import Table
+from bagwise._support.typing import Array
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Each row's bag, with the bags in order of first appearance."""
+
+    bag_of_row: Array
+    ids: Array
+
+    @classmethod
+    def of(cls, table: Table, columns: Sequence[str]) -> "Grouping":
+        """Group by the text of `columns`; one column of whole numbers keeps its type."""
+        first = table.column(columns[0])
+        if len(columns) == 1 and pa.types.is_integer(first.type) and not first.null_count:
+            codes, levels = cells.encode(first)
+            return cls(codes, np.array(levels))
+        codes, levels = cells.encode(row_ids(table, columns))
+        return cls(codes, np.array(levels.to_pylist(), str))
+
+    @cached_property
+    def offsets(self) -> Array:
+        """Where each bag starts among the rows in bag order."""
+        return offsets_of(np.bincount(self.bag_of_row))
+
+    @cached_property
+    def order(self) -> Array | None:
+        """The rows in bag order, or None if they are so already."""
+        if (np.diff(self.bag_of_row) >= 0).all():
+            return None
+        return np.argsort(self.bag_of_row, kind="stable")
+
+    def arrange(self, values: Array) -> Array:
+        """A value per row, in bag order."""
+        return values if self.order is None else values[self.order]
+
+    def extremes(self, values: Array) -> tuple[Array, Array]:
+        """The least and greatest value in each bag, passing over NaN."""
+        arranged, starts = self.arrange(values), self.offsets[:-1]
+        return np.fmin.reduceat(arranged, starts), np.fmax.reduceat(arranged, starts)
+
+    def disagreement(self, table: Table, name: str, values: Array, bag: int) -> str:
+        """Two cells of a column that differ within a bag, for a message."""
+        rows = np.flatnonzero((self.bag_of_row == bag) & ~np.isnan(values))
+        pair = (rows[0], rows[np.argmax(values[rows] != values[rows[0]])])
+        text = table.text(name)
+        return " and ".join(f"{text[row].as_py()!r} in row {table.rows[row]}" for row in pair)
+
+
+def row_ids(table: Table, columns: Sequence[str]) -> Column:
+    """Each row's bag id as text; the parts of an id from several columns are joined by ``|``."""
+    parts = [table.text(name) for name in columns]
+    for name, part in zip(columns, parts, strict=True):
+        if part.null_count:
+            row = pc.index(part.is_null(), True).as_py()
+            raise ValueError(
+                f"Column {name!r} is blank in {table.place(row)}: give every row its bag."
+            )
+    if len(parts) == 1:
+        return parts[0]
+    escaped = [
+        pc.replace_substring_regex(part.cast(pa.string()), r"([|\\])", r"\\\1") for part in parts
+    ]
+    return pc.binary_join_element_wise(*escaped, "|")

@@ -1,0 +1,228 @@
+"""A table as it arrived, which can say where each of its cells is."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise._bags import cells
+from bagwise._bags.cells import Column, Parsed
+from bagwise._bags.names import column_names, match_name, option, tidy_name, unknown_column
+from bagwise._support.typing import Array
+
+
+@dataclass(frozen=True)
+class Table:
+    """An Arrow table with distinct, trimmed column names.
+
+    Attributes
+    ----------
+    data : pyarrow.Table
+    rows : array
+        Each row's number as the user sees it: from 1 in a file, from 0 in a frame.
+    source, format : str
+        For messages.
+    has_header : bool
+        Without one, the columns are named 1, 2, ...
+    decimal : str or None
+        How to read ``1,234`` and ``1.234`` where their column does not tell; None to refuse.
+    missing : tuple of str
+        The user's own marks for a blank cell.
+    categorical : tuple of str
+        The columns of a frame whose type says that they hold categories.
+    notes : tuple of str
+        What was left out on the way here.
+    """
+
+    data: Any
+    rows: Array
+    source: str
+    format: str
+    has_header: bool = True
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    _parsed: dict[str, Parsed] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The column names."""
+        return list(self.data.column_names)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def lookup(self, name: str) -> str | None:
+        """The table's spelling of a column name, if it has the column."""
+        return match_name(name, self.names)
+
+    def find(self, name: str) -> str:
+        """The table's spelling of a column name; an unknown one is an error."""
+        if (found := self.lookup(name)) is not None:
+            return found
+        if self.has_header:
+            raise unknown_column(name, self.names, self.source)
+        raise ValueError(
+            f"There is no column {name!r} in {self.source}, which seems to have no header, so "
+            f"that its columns are named 1 to {len(self.names)}: use a number, or "
+            f"{option('header')}."
+        )
+
+    def place(self, row: int) -> str:
+        """How a message names the row at this position."""
+        return f"row {self.rows[row]} of {self.source}"
+
+    def column(self, name: str) -> Column:
+        """A column as it is stored."""
+        place = self.data.schema.get_field_index(name)
+        return self.data.column(place if place >= 0 else self.find(name))
+
+    def text(self, name: str) -> Column:
+        """A column as trimmed strings, null where blank."""
+        try:
+            return cells.as_text(self.column(name))
+        except pa.ArrowException as error:
+            raise ValueError(
+                f"Column {name!r} of {self.source} holds {self.column(name).type} values, which "
+                f"are neither numbers nor text: leave it out with {option('ignore', name)}."
+            ) from error
+
+    def values(self, name: str) -> Column:
+        """Like `text`, but also null at ``NA`` and the other marks for a blank."""
+        return cells.without_words(self.text(name), (*cells.BLANK_WORDS, *self.missing))
+
+    def parse(self, name: str) -> Parsed:
+        """A column as numbers, as far as it holds any."""
+        column = self.column(name)
+        if cells.is_numeric(column):
+            parsed = Parsed(cells.as_floats(column), np.zeros(len(self), bool))
+        elif name in self._parsed:
+            parsed = self._parsed[name]
+        else:
+            parsed = self._parsed[name] = cells.parse_numbers(
+                self.text(name), self.decimal, self.missing
+            )
+        if not self.missing:
+            return parsed
+        marks = cells.parse_numbers(pa.array(self.missing), self.decimal or ".").values
+        return parsed._replace(
+            values=np.where(np.isin(parsed.values, marks), np.nan, parsed.values)
+        )
+
+    def numbers(self, name: str, remedy: str = "correct it") -> Array:
+        """A column in float64, NaN where blank; any other text is an error."""
+        values, wrong, unsure = self.parse(name)
+        if wrong.any():
+            row, more = int(np.argmax(wrong)), int(wrong.sum()) - 1
+            others = f" (nor are {more:,} more of its cells)" if more else ""
+            raise ValueError(f"{self._cell(name, row)}, which is not a number{others}: {remedy}.")
+        if unsure is not None:
+            raise ValueError(
+                f"{self._cell(name, unsure)}, which may have a decimal or a thousands mark: give "
+                f"the decimal mark, as {option('decimal', ',')} or {option('decimal', '.')}."
+            )
+        return values
+
+    def _cell(self, name: str, row: int) -> str:
+        cell = self.text(name)[row].as_py()
+        return f"Column {name!r} in {self.place(row)} holds {cell[:60]!r}"
+
+
+def frame_table(frame: Any, needed: Collection[str] = ()) -> Table:
+    """A pandas, Polars or Arrow frame as a `Table`."""
+    header, columns = _frame_columns(frame)
+    return typed_table(header, columns, "the table", "data frame", first_row=0, needed=needed)
+
+
+def typed_table(
+    header: list[Any],
+    columns: list[Column],
+    source: str,
+    format: str,
+    first_row: int,
+    needed: Collection[str] = (),
+) -> Table:
+    """A `Table` of columns that have types of their own; a column of vectors is spread out."""
+    if not columns or len(columns[0]) == 0:
+        raise ValueError(f"There are no rows in {source}: give a table with a row per instance.")
+    pairs = [
+        pair
+        for name, column in zip(header, columns, strict=True)
+        for pair in _spread(name, _plain(column))
+    ]
+    names = column_names([name for name, _ in pairs], source, needed)
+    data = pa.table([column for _, column in pairs], names=names)
+    coded = {
+        tidy_name(name)
+        for name, column in zip(header, columns, strict=True)
+        if pa.types.is_dictionary(column.type)
+    }
+    rows, categorical = np.arange(len(data)) + first_row, tuple(n for n in names if n in coded)
+    return Table(data, rows, source, format, decimal=".", categorical=categorical)
+
+
+def _frame_columns(frame: Any) -> tuple[list[Any], list[Column]]:
+    if hasattr(frame, "iloc") and hasattr(frame, "columns"):
+        return _pandas_columns(frame)
+    if not isinstance(frame, pa.Table | pa.RecordBatch):
+        import narwhals
+
+        try:
+            frame = narwhals.from_native(frame).lazy().collect().to_arrow()
+        except TypeError as error:
+            raise ValueError(
+                f"Give a path or a pandas, Polars or Arrow table, not a {type(frame).__name__}."
+            ) from error
+    return list(frame.column_names), list(frame.columns)
+
+
+def _pandas_columns(frame: Any) -> tuple[list[Any], list[Column]]:
+    """Column by column, since Arrow refuses a whole frame for one column of mixed types."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    pairs = [(name, frame.index.get_level_values(name).to_series()) for name in levels]
+    pairs += list(frame.items())
+    return [name for name, _ in pairs], [_pandas_column(series) for _, series in pairs]
+
+
+def _pandas_column(series: Any) -> Column:
+    if hasattr(series, "sparse"):
+        series = series.sparse.to_dense()
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array([str(cell) for cell in series], pa.string(), mask=np.asarray(series.isna()))
+
+
+def _plain(column: Column) -> Column:
+    """`column` in a type that Arrow's functions take."""
+    if pa.types.is_dictionary(column.type):
+        chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+        return pa.chunked_array([_plain(chunk.dictionary).take(chunk.indices) for chunk in chunks])
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string())
+    if pa.types.is_float16(column.type):
+        return column.cast(pa.float32())
+    if pa.types.is_decimal(column.type) and column.type.scale > 0:
+        return column.cast(pa.float64())
+    if pa.types.is_duration(column.type):
+        per_second = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
+        return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), per_second)
+    return column
+
+
+def _spread(name: Any, column: Column) -> list[tuple[Any, Column]]:
+    """A column for each entry, if `column` holds numeric vectors of one length."""
+    kinds = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
+    if not any(kind(column.type) for kind in kinds) or column.null_count:
+        return [(name, column)]
+    lengths, flat = pc.unique(pc.list_value_length(column)), _plain(pc.list_flatten(column))
+    if len(lengths) != 1 or len(flat) == 0 or not cells.is_numeric(flat):
+        return [(name, column)]
+    values = np.asarray(flat) if pa.types.is_floating(flat.type) else cells.as_floats(flat)
+    entries = values.reshape(len(column), -1).T
+    return [(f"{name}_{place}", pa.array(entry)) for place, entry in enumerate(entries)]

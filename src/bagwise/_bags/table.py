@@ -1,0 +1,215 @@
+"""From a table with a row per instance to bags."""
+
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bagwise._bags.bags import Bags, name_bag
+from bagwise._bags.features import (
+    Feature,
+    categorical_feature,
+    guessed_feature,
+    numeric_feature,
+    other_role,
+)
+from bagwise._bags.grouping import Grouping
+from bagwise._bags.names import as_names, option
+from bagwise._bags.raw_table import Table, frame_table
+from bagwise._support.checks import first_few
+from bagwise._support.memory import require_memory
+from bagwise._support.messages import note
+from bagwise._support.typing import Array
+
+# A block of this many cells is turned from columns into rows while it is in the cache.
+_BLOCK_CELLS = 1 << 19
+_LOOKS_LIKE = {
+    "row counter": "row numbers",
+    "instance name": "a name for each row",
+    "date": "dates",
+    "empty": "nothing",
+}
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """The columns whose kind is given rather than guessed, by the table's own names."""
+
+    categorical: Collection[str] = ()
+    numeric: Collection[str] = ()
+    keep: Collection[str] = ()
+
+    def feature(self, table: Table, name: str) -> Feature:
+        """One column as a feature."""
+        if name in self.categorical:
+            return categorical_feature(table, name)
+        if name in self.numeric:
+            return numeric_feature(table, name, "the model was fitted on numbers there; correct it")
+        return guessed_feature(table, name)
+
+    def fixes(self, name: str) -> bool:
+        """Whether the column is a feature whatever it looks like."""
+        return name in self.keep or name in self.categorical or name in self.numeric
+
+
+@dataclass
+class Assembly:
+    """The bags of a table, and what became of its columns."""
+
+    bags: Bags
+    grouping: Grouping
+    roles: dict[str, str]
+    notes: list[str] = field(default_factory=list)
+
+
+def bags_from_frame(
+    frame: Any, bag: str | Sequence[str], *, global_columns: Sequence[str], ignore: Sequence[str]
+) -> Bags:
+    """What `Bags.from_table` does."""
+    table = frame_table(frame)
+    given = {"bag": bag, "global": global_columns, "ignored": ignore}
+    named = {role: [table.find(name) for name in as_names(names)] for role, names in given.items()}
+    if not named["bag"]:
+        raise ValueError("Name the column that says which bag a row belongs to.")
+    assembly = assemble(table, named, Kinds(categorical=table.categorical))
+    for message in assembly.notes:
+        note(message)
+    return assembly.bags
+
+
+def assemble(table: Table, named: Mapping[str, Sequence[str]], kinds: Kinds) -> Assembly:
+    """Bags from `table`, given the columns `named` for each role.
+
+    The features are the columns named for ``"feature"`` or, without any, all that have no role.
+    """
+    roles = _roles(named)
+    grouping = Grouping.of(table, named["bag"])
+    candidates = named.get("feature") or [name for name in table.names if name not in roles]
+    features = {name: kinds.feature(table, name) for name in candidates}
+    left_out = _left_out(table, features, kinds, grouping)
+    features = {name: feature for name, feature in features.items() if name not in left_out}
+    if not features:
+        raise ValueError(f"No column of {table.source} is left to learn from: add a feature.")
+    roles |= dict.fromkeys(features, "feature") | left_out
+    info = {"row": grouping.arrange(table.rows)}
+    if naming := [name for name, role in left_out.items() if role == "instance name"]:
+        info["name"] = grouping.arrange(np.array(table.text(naming[0]).fill_null("")))
+    bags = Bags(
+        _matrix(list(features.values()), grouping),
+        grouping.offsets,
+        ids=grouping.ids,
+        feature_names=list(features),
+        categories={name: f.levels for name, f in features.items() if f.levels is not None},
+        instance_info=info,
+    )
+    for name in named.get("global", ()):
+        feature = kinds.feature(table, name)
+        bags = with_global(bags, name, per_bag(table, name, feature, grouping), feature.levels)
+    notes = [*table.notes, *_left_out_notes(left_out)]
+    return Assembly(bags, grouping, {n: roles.get(n, "ignored") for n in table.names}, notes)
+
+
+def _roles(named: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for role, names in named.items():
+        for name in names:
+            if name in roles and not _may_share(roles[name], role):
+                raise ValueError(
+                    f"Column {name!r} is given both as {roles[name]} and as {role}: choose one."
+                )
+            roles.setdefault(name, role)
+    return roles
+
+
+def _may_share(first: str, second: str) -> bool:
+    pair = {first, second}
+    return (
+        pair in ({"bag", "global"}, {"label", "instance label"})
+        or ("group" in pair and "label" not in pair)
+        or pair == {"ignored"}
+    )
+
+
+def _left_out(
+    table: Table, features: Mapping[str, Feature], kinds: Kinds, grouping: Grouping
+) -> dict[str, str]:
+    guesses = {
+        name: other_role(table, name, feature, grouping)
+        for name, feature in features.items()
+        if not kinds.fixes(name)
+    }
+    left_out = {name: role for name, role in guesses.items() if role is not None}
+    if len(left_out) == len(features):
+        # The user meant something to be a feature, so the likeness to a counter is chance.
+        return {name: role for name, role in left_out.items() if role != "row counter"}
+    return left_out
+
+
+def _left_out_notes(left_out: Mapping[str, str]) -> list[str]:
+    notes = []
+    for role, content in _LOOKS_LIKE.items():
+        if names := [name for name in left_out if left_out[name] == role]:
+            subject = (
+                "Column {} holds {} and is" if len(names) == 1 else "Columns {} hold {} and are"
+            )
+            remedy = "" if role == "empty" else f"; {option('keep', names[0])} makes it a feature"
+            notes.append(f"{subject.format(first_few(names), content)} left out{remedy}.")
+    return notes
+
+
+def per_bag(table: Table, name: str, feature: Feature, grouping: Grouping) -> Array:
+    """The one value that a column has in each bag; some of a bag's rows may be blank."""
+    values = feature.values
+    least, greatest = grouping.extremes(values)
+    if (mixed := np.flatnonzero(least < greatest)).size:
+        raise ValueError(
+            f"Column {name!r} of {table.source} must have one value per bag, but "
+            f"{name_bag(grouping.ids[mixed[0]])} has "
+            f"{grouping.disagreement(table, name, values, mixed[0])}: make them agree."
+        )
+    return greatest
+
+
+def with_global(bags: Bags, name: str, values: Array, levels: tuple[str, ...] | None) -> Bags:
+    """`bags` with one more column of bag features."""
+    earlier = np.empty((len(bags), 0)) if bags.bag_features is None else bags.bag_features
+    names = bags.bag_feature_names or tuple(f"global {i + 1}" for i in range(earlier.shape[1]))
+    return bags._with(
+        bag_features=np.column_stack([earlier, values]),
+        bag_feature_names=(*names, name),
+        categories=(bags.categories or {}) | ({} if levels is None else {name: levels}),
+    )
+
+
+def _matrix(features: Sequence[Feature], grouping: Grouping) -> Array:
+    """The features side by side and in bag order, in float32 if that is what the floats are."""
+    types = {feature.column.type for feature in features if feature.levels is None}
+    single = pa.float32() in types and all(
+        pa.types.is_null(kind) or kind.bit_width <= 16 or kind == pa.float32() for kind in types
+    )
+    kind = pa.float32() if single else pa.float64()
+    shape = (len(grouping.bag_of_row), len(features))
+    require_memory(
+        shape[0] * shape[1] * kind.byte_width,
+        f"A table of {shape[0]:,} rows by {shape[1]:,} features",
+        "store it as a folder with a file per bag, which is read lazily",
+    )
+    matrix = np.empty(shape, "f4" if single else "f8")
+    columns = [f.column if f.column.type == kind else f.column.cast(kind, False) for f in features]
+    data = pa.table(columns, names=[""] * len(columns))
+    batches = data.to_batches(max(64, _BLOCK_CELLS // shape[1]))
+    starts = np.cumsum([0, *map(len, batches)])
+    places = None if grouping.order is None else np.argsort(grouping.order)
+
+    def fill(batch: Any, start: int) -> None:
+        if len(batch):
+            rows = slice(start, start + len(batch))
+            block = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+            matrix[rows if places is None else places[rows]] = block
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(fill, batches, starts))
+    return matrix

@@ -1,0 +1,198 @@
+"""From the cells below a header to a table: what is no data goes, and numbers become numbers."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise._bags import cells
+from bagwise._bags.cells import Column
+from bagwise._bags.names import option
+from bagwise._bags.raw_table import Table
+from bagwise._io.layout import Layout, Row, filled, is_number
+from bagwise._support.typing import Array
+
+_BATCH_CELLS = 1 << 20
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
+_LAST_ROWS = 12
+
+
+def text_columns(rows: Iterable[Row], layout: Layout, source: str) -> tuple[Any, Array, list[str]]:
+    """The rows below the header as an Arrow table of strings, their numbers, and notes."""
+    width, notes = len(layout.names), list[str]()
+    regular = _regular_rows(rows, layout, source, notes)
+    batches, numbers = [], []
+    while batch := list(islice(regular, max(16, _BATCH_CELLS // width))):
+        numbers.append(np.array([number for number, _ in batch]))
+        columns = zip(*(row for _, row in batch), strict=True)
+        arrays = [pa.array(column, pa.large_string()) for column in columns]
+        batches.append(pa.record_batch(arrays, names=layout.names))
+    if not batches:
+        raise _no_rows(source)
+    return pa.Table.from_batches(batches), np.concatenate(numbers), notes
+
+
+def _regular_rows(
+    rows: Iterable[Row], layout: Layout, source: str, notes: list[str]
+) -> Iterator[tuple[int, Row]]:
+    """Each row of the right width with its number; remarks may only follow the last one."""
+    width, remark, gap = len(layout.names), None, False
+    # A separator at the end of the header need not be at the end of each row.
+    least = len(layout.header or ()) and max(i for i, c in enumerate(layout.header or ()) if c) + 1
+    for number, row in enumerate(rows, layout.start + 1):
+        if len(row) != width:
+            if not (count := filled(row)) or row[0].lstrip().startswith("#"):
+                gap = gap or not count
+                continue
+            if count == 1 and not is_number(row[0]) and (gap or " " in row[0].strip()):
+                remark = remark or _ragged(number, row, width, source)
+                notes.append(f"Row {number} of {source} is a remark and is left out.")
+                continue
+            if filled(row[width:]) or len(row) < (least or width):
+                raise _ragged(number, row, width, source)
+            row = [*row[:width], *[""] * (width - len(row))]
+        if remark is not None:
+            raise remark
+        gap = False
+        yield number, row
+
+
+def _ragged(number: int, row: Row, width: int, source: str) -> ValueError:
+    remedy = "put quotes around a cell that holds the separator"
+    if len(row) < width:
+        remedy = "complete or delete the row"
+    return ValueError(
+        f"Row {number} of {source} has {len(row):,} cell{'s' * (len(row) != 1)} where the table "
+        f"has {width:,} columns: {remedy}, or check {option('delimiter', 'NAME')}."
+    )
+
+
+def _no_rows(source: str) -> ValueError:
+    return ValueError(f"There are no rows below the header of {source}: add the data.")
+
+
+def tidied(table: Table, layout: Layout, keep_width: bool) -> Table:
+    """`table` without blank rows, repeated headers, a footer, and blank columns with no name."""
+    drop = _all_cells(table, [""] * len(table.names))
+    if layout.header is not None:
+        drop |= _all_cells(table, [*layout.header, *[""] * len(table.names)])
+    table = _without_rows(table, drop)
+    if len(table) == 0:
+        raise _no_rows(table.source)
+    table = _without_footer(table)
+    if layout.header is not None:
+        spare = [name for name in table.names if re.fullmatch(r"unnamed \d+", name)]
+        spare = [name for name in spare if _is_empty(table, name)]
+    else:
+        spare = []
+        while not keep_width and _is_empty(table, table.names[-1 - len(spare)]):
+            spare.append(table.names[-1 - len(spare)])
+            keep_width = len(spare) + 1 == len(table.names)
+    return replace(table, data=table.data.drop_columns(spare)) if spare else table
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    column = table.column(name)
+    return bool((table.text(name) if cells.is_text(column) else column).null_count == len(table))
+
+
+def _all_cells(table: Table, row: Row) -> Array:
+    """Where the table's rows equal `row`, which holds no numbers."""
+    same = np.ones(len(table), bool)
+    pairs = sorted(zip(table.data.columns, row, strict=False), key=lambda p: cells.is_text(p[0]))
+    for column, cell in pairs:
+        if not cells.is_text(column):
+            if cell or not column.null_count:
+                return np.zeros(len(table), bool)
+            same &= cells.as_mask(column.is_null())
+        else:
+            text = cells.as_text(column).fill_null("")
+            same &= cells.as_mask(pc.equal(text, cell.strip()))
+        if not same.any():
+            break
+    return same
+
+
+def _without_rows(table: Table, drop: Array) -> Table:
+    if not drop.any():
+        return table
+    edges = np.flatnonzero(np.diff(np.concatenate([[True], drop, [True]]))).reshape(-1, 2)
+    if 0 < len(edges) <= 100:
+        # Slices share the memory of the whole.
+        data = pa.concat_tables([table.data[start:stop] for start, stop in edges])
+    else:
+        data = table.data.filter(pa.array(~drop))
+    return replace(table, data=data, rows=table.rows[~drop])
+
+
+def _without_footer(table: Table) -> Table:
+    """Leave out a last row of totals, and remarks that stand alone below a blank row."""
+    end = len(table)
+    if len(table.names) > 2:
+        for first in range(end - 1, max(end - _LAST_ROWS, 0), -1):
+            if not _is_remark(table, first):
+                break
+            if table.rows[first] > table.rows[first - 1] + 1:
+                end = first
+    if end > 2 and _is_total(table, end - 1):
+        end -= 1
+    if end == len(table):
+        return table
+    message = f"From row {table.rows[end]} on, {table.source} holds a footer, which is left out."
+    return replace(
+        table, data=table.data[:end], rows=table.rows[:end], notes=(*table.notes, message)
+    )
+
+
+def _is_remark(table: Table, row: int) -> bool:
+    first, *others = (column[row].as_py() for column in table.data.columns[:200])
+    alone = all(cell is None or not str(cell).strip() for cell in others)
+    return alone and isinstance(first, str) and " " in first.strip()
+
+
+def _is_total(table: Table, row: int) -> bool:
+    column = table.data.column(0)
+    cell = column[row].as_py()
+    if not (isinstance(cell, str) and _TOTAL.fullmatch(cell.strip())):
+        return False
+    return bool(pc.index(column, cell).as_py() == row)
+
+
+def with_numbers(table: Table, text: Collection[str], mark: str) -> Table:
+    """`table` with float64 in each column but `text` whose cells are all plain numbers."""
+    columns = [
+        column if name in text or not cells.is_text(column) else _plain_numbers(column, mark)
+        for name, column in zip(table.names, table.data.columns, strict=True)
+    ]
+    return replace(table, data=pa.table(columns, names=table.names))
+
+
+def _plain_numbers(column: Column, mark: str) -> Column:
+    text = cells.as_text(column)
+    if mark == ",":
+        if cells.matches(text, "[.]").any():
+            return column
+        text = pc.replace_substring(text, ",", ".")
+    try:
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return column
+
+
+def without_guards(table: Table) -> Table:
+    """Undo what keeps a spreadsheet from computing a cell: ``'=1+1`` and ``="007"``."""
+    guards = ((r"^'('*[-=+@])", r"\1"), (r'^="([^"]*)"$', r"\1"))
+    data = table.data
+    for place, column in enumerate(data.columns):
+        if cells.is_text(column) and cells.matches(column, "^['=]").any():
+            bare = reduce(
+                lambda c, pair: pc.replace_substring_regex(c, *pair), guards[::-1], column
+            )
+            data = data.set_column(place, table.names[place], bare)
+    return replace(table, data=data)

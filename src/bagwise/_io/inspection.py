@@ -1,0 +1,254 @@
+"""What was understood of a data set, and what deserves a second look."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.lazy import LazyBags
+from bagwise._bags.matrices import dense, stored_values
+from bagwise._bags.names import option
+from bagwise._io.dataset import Dataset
+from bagwise._io.suspicions import feature_names
+from bagwise._support.checks import first_few
+from bagwise._support.labels import positive_index
+from bagwise._support.typing import Array, Matrix
+
+# Of bags on disk, about this many values are read.
+_SAMPLE_VALUES = 20_000_000
+_MANY_CLASSES = 20
+_FEW_BAGS = 5
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """A column, its role, and for a feature what it holds: its range or levels, and its blanks."""
+
+    name: str
+    role: str
+    content: str = ""
+    n_blank: int = 0
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A data set in plain values, which `dataclasses.asdict` makes ready for JSON.
+
+    Attributes
+    ----------
+    storage : {"dense", "sparse", "on disk"}
+    bag_sizes : dict
+        ``min``, ``median``, ``mean`` and ``max``.
+    task : {"binary", "multi-class", "multi-label", "regression", "unlabelled"}
+    class_counts : dict
+        Bags in each class; for several labels, the bags that have each.
+    positive : str or None
+        The positive one of two classes.
+    label_range : (float, float) or None
+        For regression.
+    warnings : tuple of str
+        The reader's notes, then what else is suspicious.
+    """
+
+    format: str
+    n_bags: int
+    n_instances: int
+    n_features: int
+    storage: str
+    bag_sizes: dict[str, float]
+    columns: tuple[ColumnSummary, ...]
+    task: str
+    class_counts: dict[str, int]
+    positive: str | None
+    label_range: tuple[float, float] | None
+    n_groups: int | None
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """Each column's least and greatest value, and its number of blanks."""
+
+    names: tuple[str, ...]
+    least: Array
+    greatest: Array
+    blanks: Array
+
+    @classmethod
+    def of(cls, matrix: Matrix, names: tuple[str, ...]) -> "_Spread":
+        if sparse.issparse(matrix):
+            blanks = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=len(names))
+            return cls(
+                names, dense(matrix.nanmin(0)).ravel(), dense(matrix.nanmax(0)).ravel(), blanks
+            )
+        return cls(names, np.fmin.reduce(matrix), np.fmax.reduce(matrix), np.isnan(matrix).sum(0))
+
+    def named(self, mask: Array) -> list[str]:
+        return [self.names[place] for place in np.flatnonzero(mask)]
+
+
+def inspect(dataset: Dataset, pos_label: Any = None) -> Summary:
+    """Summarise a data set. Of large bags on disk, only a sample of the values is looked at."""
+    bags, y = dataset.bags, dataset.y
+    sample = _sample(bags)
+    spreads = {"feature": _Spread.of(sample.instances, feature_names(bags))}
+    if bags.bag_features is not None:
+        numbered = tuple(f"global {i + 1}" for i in range(bags.bag_features.shape[1]))
+        spreads["global"] = _Spread.of(bags.bag_features, bags.bag_feature_names or numbered)
+    task, sizes, groups = _task(y), bags.sizes, bags.bag_info.get("group")
+    counts = _class_counts(dataset, task)
+    positive, label_range = None, None
+    if y is not None and task == "binary":
+        classes = np.unique(y)
+        positive = (
+            str(classes[positive_index(list(classes), pos_label)]) if len(counts) > 1 else None
+        )
+    elif y is not None and task == "regression":
+        label_range = (float(y.min()), float(y.max()))
+    warnings = [
+        *dataset.notes,
+        *_about_labels(dataset, task, counts),
+        *(text for spread in spreads.values() for text in _about_values(spread, sample)),
+        *_about_levels(bags),
+        *_about_bags(sample),
+    ]
+    if len(sample) < len(bags):
+        warnings.append(f"The values of only {len(sample):,} bags were looked at.")
+    return Summary(
+        format=dataset.format,
+        n_bags=len(bags),
+        n_instances=bags.n_instances,
+        n_features=bags.n_features,
+        storage="on disk"
+        if isinstance(bags, LazyBags)
+        else "sparse"
+        if bags._is_sparse
+        else "dense",
+        bag_sizes={
+            "min": int(sizes.min()),
+            "median": float(np.median(sizes)),
+            "mean": float(sizes.mean()),
+            "max": int(sizes.max()),
+        },
+        columns=_columns(dataset, spreads),
+        task=task,
+        class_counts=counts,
+        positive=positive,
+        label_range=label_range,
+        n_groups=None if groups is None else len(np.unique(groups)),
+        warnings=tuple(warnings),
+    )
+
+
+def _sample(bags: Bags) -> Bags:
+    if isinstance(bags, LazyBags):
+        bags = bags[:: -(-max(bags._n_values, 1) // _SAMPLE_VALUES)]
+    return bags._loaded()
+
+
+def _task(y: Array | None) -> str:
+    if y is None:
+        return "unlabelled"
+    if y.ndim == 2:
+        return "multi-label"
+    n_classes = len(np.unique(y))
+    if y.dtype.kind == "f" and (y != np.floor(y)).any():
+        return "regression"
+    if y.dtype.kind in "iuf" and n_classes > max(_MANY_CLASSES, len(y) / 2):
+        return "regression"
+    return "binary" if n_classes <= 2 else "multi-class"
+
+
+def _class_counts(dataset: Dataset, task: str) -> dict[str, int]:
+    y = dataset.y
+    if y is None or task == "regression":
+        return {}
+    if y.ndim == 1:
+        return {str(c): int(n) for c, n in zip(*np.unique(y, return_counts=True), strict=True)}
+    names = dataset.label_names or [str(place + 1) for place in range(y.shape[1])]
+    return {name: _n_positive(column) for name, column in zip(names, y.T, strict=True)}
+
+
+def _n_positive(labels: Array) -> int:
+    classes = np.unique(labels)
+    if len(classes) == 2:
+        return int((labels == classes[positive_index(list(classes))]).sum())
+    return int((labels > 0).sum()) if labels.dtype.kind in "biuf" else len(labels)
+
+
+def _columns(dataset: Dataset, spreads: dict[str, _Spread]) -> tuple[ColumnSummary, ...]:
+    described = {}
+    for role, spread in spreads.items():
+        for name, least, greatest, blanks in zip(
+            spread.names, spread.least, spread.greatest, spread.blanks, strict=True
+        ):
+            content = f"numbers from {least:.4g} to {greatest:.4g}"
+            if (levels := (dataset.bags.categories or {}).get(name)) is not None:
+                content = f"categories: {first_few(levels)}"
+            described[name] = ColumnSummary(name, role, content, int(blanks))
+    listed = [
+        described.pop(name, ColumnSummary(name, role))
+        if role in ("feature", "global")
+        else ColumnSummary(name, role)
+        for name, role in dataset.roles.items()
+    ]
+    return (*listed, *described.values())
+
+
+def _about_labels(dataset: Dataset, task: str, counts: dict[str, int]) -> Iterator[str]:
+    if task not in ("binary", "multi-class"):
+        return
+    if len(counts) == 1:
+        yield f"Every bag has the label {first_few(counts)}: a model needs two classes."
+    elif rare := [label for label, count in counts.items() if count < _FEW_BAGS]:
+        yield f"Fewer than {_FEW_BAGS} bags have the label {first_few(rare)}: check the spelling."
+    if task == "binary" and len(counts) == 2 and dataset.y is not None:
+        sizes = dataset.bags.sizes
+        first, second = (sizes[dataset.y == label] for label in np.unique(dataset.y))
+        apart = first.max() < second.min() or second.max() < first.min()
+        if apart and min(len(first), len(second)) >= _FEW_BAGS:
+            yield "A bag's size alone tells its class: check how the instances were collected."
+
+
+def _about_values(spread: _Spread, bags: Bags) -> Iterator[str]:
+    if infinite := spread.named(np.isinf(spread.least) | np.isinf(spread.greatest)):
+        yield f"There are infinite values in {first_few(infinite)}: make them finite or blank."
+    if not bags._is_sparse and (constant := spread.named(spread.least == spread.greatest)):
+        yield f"There is only one value in {first_few(constant)}, so nothing to learn."
+    if gaps := spread.named(spread.blanks > 0):
+        action = "which most models refuse" if bags.categories is None else "which models fill in"
+        yield f"There are {spread.blanks.sum():,} blank cells in {first_few(gaps)}, {action}."
+    for mark in (-999, -9999, -99999):
+        if marked := spread.named(spread.least == mark):
+            remedy = option("missing", str(mark))
+            yield f"The least value in {first_few(marked)} is {mark}: if that is a blank, give {remedy}."
+
+
+def _about_levels(bags: Bags) -> Iterator[str]:
+    for name, levels in (bags.categories or {}).items():
+        spellings = Counter(level.casefold() for level in levels)
+        if twins := [level for level in levels if spellings[level.casefold()] > 1]:
+            yield f"Column {name!r} has the separate categories {first_few(twins)}."
+        if len(levels) > max(_MANY_CLASSES, 0.9 * len(bags)):
+            yield (
+                f"Column {name!r} has {len(levels):,} categories: if it names things, leave it out "
+                f"with {option('ignore', name)}."
+            )
+
+
+def _about_bags(bags: Bags) -> Iterator[str]:
+    if len(bags) > 1 and (bags.sizes == 1).all():
+        yield "Every bag has one instance: check that the bag column is the right one."
+        return
+    seen: dict[int, int] = {}
+    twins = []
+    for place, matrix in enumerate(bags):
+        columns = matrix.indices.tobytes() if bags._is_sparse else b""
+        if seen.setdefault(hash((stored_values(matrix).tobytes(), columns)), place) != place:
+            twins.append(bags.ids[place])
+    if twins:
+        yield f"The bags {first_few(twins)} repeat earlier ones, which flatters cross-validation."

@@ -1,0 +1,184 @@
+"""Joining a table with a row per bag to bags from any source."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from bagwise._bags import cells
+from bagwise._bags.grouping import Grouping, row_ids
+from bagwise._bags.names import as_names, fold_name, match_name, option
+from bagwise._bags.raw_table import Table
+from bagwise._bags.table import with_global
+from bagwise._io import label_columns
+from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.label_columns import Labels
+from bagwise._io.tables import read_table
+from bagwise._io.tabular import given_kinds
+from bagwise._support.checks import first_few
+from bagwise._support.typing import Array
+
+
+def join_labels(dataset: Dataset, options: DataOptions, predicting: bool) -> Dataset:
+    """`dataset` with the labels, global columns and groups of the table in `options.labels`."""
+    bags = dataset.bags
+    extra = [n for n in options.global_columns if not match_name(n, bags.bag_feature_names or ())]
+    group = as_names(None if "group" in dataset.roles.values() else options.group)
+    if options.group is not None and match_name(options.group, dataset.roles):
+        group = ()
+    reading = DataOptions(
+        encoding=options.encoding, decimal=options.decimal, missing=options.missing
+    )
+    expect = [*options.bag, *options.label, *extra, *group]
+    table = read_table(options.labels, reading, all_text=True, expect=expect)
+    ids = bags.ids.astype(str)
+    keys, notes = _key_columns(table, options, ids)
+    names = _label_names(table, options, [*keys, *extra, *group], predicting)
+    extra = [name if predicting else table.find(name) for name in extra]
+    group = tuple(name for name in group if not predicting or table.lookup(name))
+    kinds = given_kinds(table, options, optional=True)
+    columns = [Labels.of(table, name, name in kinds.categorical) for name in names]
+    rows, faults = _rows_of_bags(table, keys, ids, [*names, *extra, *group], columns, predicting)
+    if predicting:
+        _require_rows(table, rows, ids, extra)
+    elif faults:
+        notes.append(_skipping(table, faults, rows, options))
+        bags, rows = bags[rows >= 0], rows[rows >= 0]
+
+    columns = [labels[rows] for labels in columns]
+    complete = columns and (rows >= 0).all() and not label_columns.unlabelled(columns).any()
+    for name in extra:
+        feature = kinds.feature(table, table.find(name))
+        bags = with_global(bags, name, feature.values[rows], feature.levels)
+    for name in group if (rows >= 0).all() else ():
+        groups = label_columns.bag_groups(table, name, _row_by_row(table))[rows]
+        if not predicting:
+            label_columns.check_groups(groups, bags.ids, name)
+        bags = bags._with(bag_info=bags.bag_info | {"group": groups})
+    roles = {
+        table.find(n): role
+        for role, ns in (("label", names), ("global", extra), ("group", group))
+        for n in ns
+    }
+    coded = bags.categories or {}
+    stored = replace(
+        dataset.options,
+        label=tuple(names),
+        # Another data set may use the same ids, so the path is kept only where it is needed.
+        labels=options.labels if extra else None,
+        categorical=(*dataset.options.categorical, *(name for name in extra if name in coded)),
+        numeric=(*dataset.options.numeric, *(name for name in extra if name not in coded)),
+    )
+    return replace(
+        dataset,
+        bags=bags,
+        y=label_columns.label_array(columns) if complete else None,
+        roles=roles | dataset.roles if not table.has_header else dataset.roles | roles,
+        label_names=tuple(names) if complete else (),
+        options=options if predicting else stored,
+        notes=(*dataset.notes, *table.notes, *notes),
+    )
+
+
+def _row_by_row(table: Table) -> Grouping:
+    return Grouping(np.arange(len(table)), table.rows)
+
+
+def _key_columns(table: Table, options: DataOptions, ids: Array) -> tuple[list[str], list[str]]:
+    """The columns that name the bags: those asked for or, failing that, the one that has the ids."""
+    if options.bag and (len(options.bag) > 1 or table.lookup(options.bag[0])):
+        return [table.find(name) for name in options.bag], []
+    known, labels = set(ids), {table.lookup(name) for name in options.label}
+    shared = {
+        name: len(known & set(_as_ids(table.text(name).drop_null().to_pylist(), known)))
+        for name in table.names[:200]
+        if name not in labels and not pa.types.is_nested(table.column(name).type)
+    }
+    best = [name for name, count in shared.items() if 2 * count > len(known)]
+    if len(best) == 1:
+        said = f"The bags are found in column {best[0]!r} of {table.source}."
+        return best, [said] if options.bag else []
+    if options.bag:
+        table.find(options.bag[0])
+    raise ValueError(
+        f"Say which column of {table.source} names the bags, such as {first_few(ids, 2)}: give "
+        f"{option('bag', 'COLUMN')}, choosing among {first_few(table.names, 12)}."
+    )
+
+
+def _as_ids(keys: list[str], known: set[str]) -> list[str]:
+    """`keys`, with a file name such as ``slides/a.svs`` cut to its stem if that is a bag's id."""
+    stems = (re.sub(r"^.*[/\\]|\.[A-Za-z][A-Za-z0-9]{0,4}$", "", key) for key in keys)
+    return [
+        stem if key not in known and stem in known else key
+        for key, stem in zip(keys, stems, strict=True)
+    ]
+
+
+def _label_names(
+    table: Table, options: DataOptions, taken: list[str], predicting: bool
+) -> list[str]:
+    if predicting:
+        found = [table.lookup(name) for name in options.label]
+        return [] if None in found else [name for name in found if name]
+    if options.label:
+        return [table.find(name) for name in options.label]
+    spare = [name for name in table.names if name not in {table.lookup(n) for n in taken}]
+    named = [name for name in spare if fold_name(name) == "label"]
+    if len(named or spare) > 1:
+        raise ValueError(
+            f"Say which column of {table.source} holds the labels: give "
+            f"{option('label', 'COLUMN')}, choosing among {first_few(spare, 12)}."
+        )
+    return named or spare
+
+
+def _rows_of_bags(
+    table: Table,
+    keys: list[str],
+    ids: Array,
+    used: list[str],
+    labels: list[Labels],
+    predicting: bool,
+) -> tuple[Array, list[str]]:
+    """Each bag's row in the table, or -1 if it has none that can be trusted, and what is amiss."""
+    known = set(ids)
+    typed = _as_ids(row_ids(table, keys).to_pylist(), known)
+    contents = [column.values for column in labels]
+    contents += [cells.encode(table.text(name))[0] for name in used[len(labels) :]]
+    content = np.nan_to_num(np.column_stack([np.zeros(len(table)), *contents]), nan=np.inf)
+    first: dict[str, int] = {}
+    torn = set()
+    for row, key in enumerate(typed):
+        if first.setdefault(key, row) != row and (content[row] != content[first[key]]).any():
+            torn.add(key)
+    blank = label_columns.unlabelled(labels) if labels else np.zeros(len(table), bool)
+    lacking = {key for key, row in first.items() if blank[row] and not predicting}
+    rows = np.array([-1 if key in torn or key in lacking else first.get(key, -1) for key in ids])
+    kinds = {
+        "has no row for the bags {}": [key for key in ids if key not in first],
+        "has no label for the bags {}": [key for key in ids if key in lacking],
+        "lists the bags {}, which are not in the data": [key for key in first if key not in known],
+        "repeats the bags {}": [key for key, count in Counter(typed).items() if count > 1],
+    }
+    return rows, [words.format(first_few(found)) for words, found in kinds.items() if found]
+
+
+def _skipping(table: Table, faults: list[str], rows: Array, options: DataOptions) -> str:
+    """The note that bags are skipped, if they may be."""
+    said = f"The label table ({table.source}) {'; it '.join(faults)}"
+    if (rows < 0).all():
+        raise ValueError(f"{said}: no bag is matched, so spell the ids alike in both places.")
+    if not options.skip_unmatched:
+        raise ValueError(f"{said}: correct it, or skip them with {option('skip_unmatched')}.")
+    return f"{said}: {(rows >= 0).sum():,} of {len(rows):,} bags are kept."
+
+
+def _require_rows(table: Table, rows: Array, ids: Array, extra: list[str]) -> None:
+    if extra and (rows < 0).any():
+        raise ValueError(
+            f"The model needs {first_few(extra)} for each bag, and {table.source} has no single row "
+            f"for {first_few(ids[rows < 0])}: give a table that has, with {option('labels', 'FILE')}."
+        )

@@ -1,0 +1,199 @@
+"""Where a table lies among the rows of a text file or a sheet, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from bagwise._bags.cells import BLANK_NUMBERS, number_pattern
+from bagwise._bags.names import column_names, fold_name, option
+from bagwise._io.dataset import DataOptions
+
+MAX_COLUMNS = 250_000
+
+Row = Sequence[str]
+
+_POINT, _COMMA = (re.compile(number_pattern(mark)) for mark in ".,")
+_NUMBER = re.compile(r"[-+−(]?[$€£¥]?[.,]?\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?[%)€]?|-?inf")
+# Enough columns to tell a header from a row of data.
+_GLANCE = 200
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The place of a table: `start` rows come before its first row of data."""
+
+    start: int
+    names: list[str]
+    header: Row | None
+    notes: tuple[str, ...] = ()
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell looks like a number in some spelling."""
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell could be a gap in a column of numbers."""
+    cell = cell.strip()
+    return not cell or cell.lower() in BLANK_NUMBERS
+
+
+def filled(row: Row) -> int:
+    """The number of cells that hold something."""
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def count_expected(row: Row, expected: Collection[str]) -> int:
+    """How many of the expected names, folded, are cells of `row`."""
+    return len({fold_name(cell.lstrip("#")) for cell in row if not is_number(cell)} & {*expected})
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The number of cells that most of the content has in its row."""
+    weights: Counter[int] = Counter()
+    for row in rows:
+        weights[len(row)] += min(filled(row[:_GLANCE]), 3)
+    return max(weights, key=lambda width: weights[width], default=0)
+
+
+def decimal_mark(rows: Sequence[Row], delimiter: str | None) -> tuple[str, str | None]:
+    """The mark that most numbers have, and the one for cells that could be read both ways."""
+    votes: Counter[tuple[bool, bool]] = Counter()
+    unsure = set()
+    for cell in {cell.strip() for row in rows for cell in row[:_GLANCE]}:
+        point, comma = _POINT.match(cell) is not None, _COMMA.match(cell) is not None
+        votes[point, comma] += 1
+        if point and comma:
+            unsure |= set(cell) & {".", ","}
+    if votes[False, True] > votes[True, False]:
+        # Beside decimal commas, 1.234 is as likely to come from another program as to be 1234.
+        return ",", None if "." in unsure else ","
+    if votes[True, False] or "," not in unsure:
+        return ".", "." if votes[True, False] or "." in unsure else None
+    return (",", ",") if delimiter == ";" and "." not in unsure else (".", None)
+
+
+def find_layout(
+    rows: Sequence[Row], source: str, options: DataOptions, expect: Collection[str]
+) -> Layout:
+    """The layout of a table, from its first `rows`; `expect` are names that a header would hold."""
+    skipped = options.skip_rows or 0
+    used = [place for place in range(skipped, len(rows)) if filled(rows[place])]
+    if not used:
+        raise ValueError(f"There are no rows in {source}: give a table with a row per instance.")
+    width = usual_width([rows[place] for place in used])
+    if width > MAX_COLUMNS:
+        raise ValueError(
+            f"{source} has {width:,} columns and the limit is {MAX_COLUMNS:,}: for sparse data, "
+            "use a sparse format such as SVMlight."
+        )
+    top = _header_row(rows, used, width, source, options, expect)
+    if top is not None:
+        header = _full_header(rows[top], [rows[place] for place in used if place > top], width)
+        needed = (*options.features, *expect) if options.features else ()
+        return Layout(top + 1, column_names(header, source, needed), rows[top])
+    start = used[0] if options.skip_rows is not None else _first_data_row(rows, used, width)
+    titles = [place for place in used if place < start and rows[place][0][:1] not in "#%"]
+    notes = (f"The text above row {start + 1} of {source} is left out.",) if titles else ()
+    return Layout(start, [str(place + 1) for place in range(width)], None, notes)
+
+
+def _header_row(
+    rows: Sequence[Row],
+    used: list[int],
+    width: int,
+    source: str,
+    options: DataOptions,
+    expect: Collection[str],
+) -> int | None:
+    if options.header is False:
+        return None
+    if options.header and options.skip_rows is not None:
+        return used[0]
+    body = [rows[place][:_GLANCE] for place in used if len(rows[place]) >= width - 1]
+    numeric = _numeric_columns(body[len(body) // 2 :])
+    above = _rows_above_data(rows, used[:1] if options.skip_rows is not None else used, numeric)
+    extent = max(map(filled, body), default=1)
+    wide = [place for place in above if 2 * filled(rows[place][:_GLANCE]) >= extent]
+    expected = {fold_name(name) for name in expect}
+    hits = {place: (count_expected(rows[place], expected), filled(rows[place])) for place in wide}
+    if hits and hits[best := max(hits, key=lambda place: hits[place])][0]:
+        return best
+    wide = [place for place in wide if filled(rows[place]) > 1 or extent == 1 or place == used[0]]
+    if numeric:
+        wide = [place for place in wide if _names_numbers(rows[place], numeric)]
+        wide = [place for place in wide if len(rows[place]) >= width - 1]
+    elif options.header is None and expect and all(name.isdecimal() for name in expect):
+        wide = []
+    if wide:
+        return max(wide, key=lambda place: filled(rows[place]))
+    first = _first_data_row(rows, used, width)
+    if options.header is None and width >= 5 and _counts_up(rows[first]):
+        raise ValueError(
+            f"Row {first + 1} of {source} counts upwards and may be a header or data: say which, "
+            f"with {option('header')} or {option('header', False)}."
+        )
+    return first if options.header else None
+
+
+def _numeric_columns(body: Sequence[Row]) -> list[int]:
+    votes: Counter[int] = Counter()
+    for row in body[:40]:
+        for column, cell in enumerate(row):
+            votes[column] += 1 if is_number(cell) else 0 if is_blank(cell) else -1
+    return sorted(column for column, lead in votes.items() if lead > 0)
+
+
+def _rows_above_data(rows: Sequence[Row], used: list[int], numeric: list[int]) -> list[int]:
+    """The rows that could be the header: up to the second one with numbers where they belong.
+
+    A header may itself be mostly numbers, such as wavelengths, and a title may hold a year.
+    """
+    seen = 0
+    for count, place in enumerate(used[:100]):
+        numbers = sum(is_number(rows[place][c]) for c in numeric if c < len(rows[place]))
+        seen = seen + 1 if 2 * numbers > len(numeric) else 0
+        if seen == 3:
+            return used[:count]
+    return used[:100]
+
+
+def _names_numbers(row: Row, numeric: list[int]) -> bool:
+    """Whether `row` has names above the columns of numbers."""
+    above = [row[column] for column in numeric if column < len(row)]
+    numbers = [cell for cell in above if is_number(cell)]
+    words = sum(not is_blank(cell) for cell in above) - len(numbers)
+    return words > len(numbers) or (words > 0 and len(numbers) > 2 and _counts_up(numbers))
+
+
+def _counts_up(row: Row) -> bool:
+    cells = [cell.strip() for cell in row if cell.strip()]
+    return any(cells == [str(n + first) for n in range(len(cells))] for first in (0, 1))
+
+
+def _first_data_row(rows: Sequence[Row], used: list[int], width: int) -> int:
+    """The first row that is no title; a row of numbers is data even if it is too short."""
+    for place in used:
+        row, count = rows[place], filled(rows[place])
+        if row[0][:1] in ("#", "%") and len(row) != width:
+            continue
+        if 2 * sum(map(is_number, row)) > count or (len(row) >= width and count >= min(width, 2)):
+            return place
+    return used[0]
+
+
+def _full_header(header: Row, body: Sequence[Row], width: int) -> list[str]:
+    """The header with a cell for each column."""
+    cells = [re.sub(r"^#\s+(?=\S)", "", header[0]), *header[1:]]
+    while len(cells) > width and not cells[-1].strip():
+        cells.pop()
+    if len(cells) == width - 1 and [row[0] for row in body] == [
+        str(n + 1) for n in range(len(body))
+    ]:
+        if any(filled(row[width - 1 :]) for row in body):
+            return ["", *cells]  # R gives its column of row numbers no header cell.
+    if not any(filled(row[len(cells) :]) for row in body):
+        cells += [""] * (width - len(cells))
+    return cells

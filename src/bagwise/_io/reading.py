@@ -1,0 +1,119 @@
+"""The one door for data: `read`, and `open_data` beneath it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from bagwise._bags.bags import Bags
+from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.joining import join_labels
+from bagwise._io.tables import is_path
+from bagwise._io.tabular import read_tabular
+from bagwise._support.messages import note
+from bagwise._support.typing import Array
+
+Name = str | int
+Names = Name | Sequence[Name]
+
+
+def read(
+    source: Any,
+    *,
+    bag: Names | None = None,
+    label: Names | None = None,
+    labels: Any = None,
+    global_columns: Names = (),
+    ignore: Names = (),
+    group: Name | None = None,
+    instance_label: Name | None = None,
+    categorical: Names = (),
+    keep: Names = (),
+    missing: Names = (),
+    label_rule: str = "same",
+    skip_unmatched: bool = False,
+    skip_empty: bool = False,
+    sheet: Name | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> tuple[Bags, Array | None]:
+    """Read bags and their labels from a file, a folder or a data frame.
+
+    Column names are matched whatever their case and padding. The columns of a file without a
+    header are named 1, 2, ... A column that no option names is a feature.
+
+    Parameters
+    ----------
+    source : path, or pandas, Polars or Arrow frame
+        A table with a row per instance (CSV, TSV, Excel, Parquet), one of the field's formats
+        (such as ARFF or MAT), or a folder with a file per bag.
+    bag : name or list of names
+        The column, or columns together, that say which bag a row belongs to. For a folder, the
+        label table's column of file stems.
+    label : name or list of names, optional
+        The column of labels; with several, `y` has a column for each.
+    labels : path or frame, optional
+        A table with a row per bag, which holds `label` and may hold `global_columns` and `group`.
+    global_columns : names, optional
+        Columns with one value per bag, which become ``bags.bag_features``.
+    ignore : names, optional
+        Columns to leave out.
+    group : name, optional
+        A column whose bags stay together in cross-validation: ``bags.bag_info["group"]``.
+    instance_label : name, optional
+        A column of true instance labels, used only to judge instance scores.
+    categorical : names, optional
+        Columns that hold categories even if they look like numbers.
+    keep : names, optional
+        Columns that are features even if they look like row numbers, names or dates.
+    missing : str, number or list of them, optional
+        Marks for a blank cell beside the usual ones, such as ``-999``.
+    label_rule : {"same", "max"}
+        Whether the rows of a bag must agree on its label, or the greatest one counts.
+    skip_unmatched : bool
+        Leave out bags without a label, and rows of `labels` without a bag or in conflict.
+    skip_empty : bool
+        Leave out the files of a folder that hold no instances.
+    sheet : str or int, optional
+        A workbook's sheet, by name or counted from 1.
+    header, skip_rows, delimiter, decimal, encoding : optional
+        How a file is written, where that is not recognised: whether it has a header, the number of
+        rows above the table, the separator, the decimal mark (``"."`` or ``","``), the encoding.
+
+    Returns
+    -------
+    bags : Bags
+        In order of first appearance.
+    y : array of shape (n_bags,) or (n_bags, n_labels), or None
+        Without `label`, the format's own labels if it has any.
+    """
+    given = {name: value for name, value in locals().items() if name != "source"}
+    dataset = open_data(source, DataOptions(**given))
+    return dataset.bags, dataset.y
+
+
+def open_data(source: Any, options: DataOptions, *, predicting: bool = False) -> Dataset:
+    """Read `source`, and say how it was understood.
+
+    With `predicting`, `options` are those of the data set that a model was fitted on: the same
+    columns are read in the same way, others are passed over, and labels may be absent.
+    """
+    if predicting and is_path(options.labels) and not os.path.exists(options.labels):
+        options = replace(options, labels=None)
+    dataset = _open_source(source, options, predicting)
+    if options.labels is not None and not (predicting and _is_complete(dataset, options)):
+        dataset = join_labels(dataset, options, predicting)
+    for message in dataset.notes:
+        note(message)
+    return dataset
+
+
+def _open_source(source: Any, options: DataOptions, predicting: bool) -> Dataset:
+    return read_tabular(source, options, predicting=predicting)
+
+
+def _is_complete(dataset: Dataset, options: DataOptions) -> bool:
+    return False

@@ -1,0 +1,105 @@
+"""Any table, from a file or a frame, as one kind of thing."""
+
+import os
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from bagwise._bags.raw_table import Table, frame_table, typed_table
+from bagwise._io.dataset import DataOptions
+from bagwise._io.delimited import read_delimited
+from bagwise._io.unpacking import Content, unpack
+from bagwise._io.workbook import read_workbook
+from bagwise._support.checks import first_few, nearest
+from bagwise._support.memory import require_memory
+
+__all__ = ["Table", "existing_path", "is_path", "read_table"]
+
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DEFAULTS = DataOptions()
+
+
+def read_table(
+    source: Any,
+    options: DataOptions = _DEFAULTS,
+    *,
+    text: Collection[str] = (),
+    all_text: bool = False,
+    expect: Collection[str] = (),
+) -> Table:
+    """Read delimited text, a workbook, Parquet, Feather or a frame, known by its content.
+
+    Parameters
+    ----------
+    source : path, frame or Table
+    options : DataOptions
+        Only those that say how a file is written are used.
+    text : names
+        Columns of a text file or a sheet that stay as typed, as all do with `all_text`. The others
+        become float64 if they hold plain numbers alone. A name that is not there is passed over.
+    expect : names
+        More names, beside `text`, by which the header can be recognised.
+    """
+    expect = [*text, *expect]
+    needed = [*options.features, *expect] if options.features else []
+    if isinstance(source, Table):
+        return replace(source, missing=(*source.missing, *options.missing))
+    if not is_path(source):
+        return replace(frame_table(source, needed), missing=options.missing)
+    content = unpack(existing_path(source))
+    head = content.read(8)
+    if head.startswith((b"PAR1\x15", b"ARROW1\0")):
+        table = _read_columnar(content, head.startswith(b"PAR1"), needed)
+    else:
+        reader = read_workbook if head.startswith(_WORKBOOK) else read_delimited
+        table = reader(content, options, None if all_text else text, expect)
+    return replace(table, missing=options.missing)
+
+
+def is_path(source: Any) -> bool:
+    """Whether `source` names a file rather than holding the data."""
+    return isinstance(source, str | os.PathLike)
+
+
+def existing_path(source: Any) -> Path:
+    """`source` as the path of something that is there."""
+    path = Path(source).expanduser()
+    if os.path.exists(path):
+        return path
+    beside = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+    close = nearest(path.name, beside[:10_000])
+    hint = f"did you mean {first_few(close)}?" if close else "check the path."
+    raise MissingFileError(f"There is no file or folder {os.fspath(source)!r}: {hint}")
+
+
+class MissingFileError(ValueError, FileNotFoundError):
+    """A path with nothing there: bad input to some callers, a missing file to others."""
+
+
+def _read_columnar(content: Content, is_parquet: bool, needed: Collection[str]) -> Table:
+    from pyarrow import parquet
+
+    name = "Parquet" if is_parquet else "Feather"
+    try:
+        with content.open_arrow() as stream:
+            if is_parquet:
+                file = parquet.ParquetFile(stream)
+                require_memory(
+                    8 * file.metadata.num_rows * file.metadata.num_columns,
+                    f"Reading {content.name}",
+                    "put it in a folder, whose files are read lazily",
+                )
+                data = file.read()
+            else:
+                data = pa.ipc.open_file(stream).read_all()
+            data.validate(full=True)
+            header = data.column_names
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        reason = " ".join(str(error).split())
+        raise ValueError(
+            f"{content.name} is a damaged {name} file ({reason}): write or copy it again."
+        ) from error
+    return typed_table(header, data.columns, content.name, name, first_row=1, needed=needed)

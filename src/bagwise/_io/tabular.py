@@ -1,0 +1,204 @@
+"""A table with a row per instance as a data set."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bagwise._bags import cells
+from bagwise._bags.grouping import Grouping
+from bagwise._bags.names import as_names, fold_name, match_names, option
+from bagwise._bags.raw_table import Table
+from bagwise._bags.table import Assembly, Kinds, assemble
+from bagwise._io import label_columns
+from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.headerless import align_headerless, text_positions, with_width
+from bagwise._io.tables import read_table
+from bagwise._support.checks import first_few
+from bagwise._support.typing import Array
+
+_BAG_NAMES = ("bag", "bag id", "bagid", "bag ids", "bag name")
+_LABEL_NAMES = ("label", "class", "bag label", "target", "outcome")
+
+
+def read_tabular(source: Any, options: DataOptions, *, predicting: bool = False) -> Dataset:
+    """Bags from a table. What `options.labels` is to supply is left for the join."""
+    table = _read(source, options)
+    if predicting and options.n_columns is not None and not table.has_header:
+        table = align_headerless(table, options)
+    if predicting:
+        table = _in_stored_spelling(table, options)
+    named = _named_columns(table, options, predicting)
+    kinds = given_kinds(table, options, predicting)
+    assembly = assemble(table, named, kinds)
+    bags, grouping = assembly.bags, assembly.grouping
+    for name in named["group"]:
+        groups = label_columns.bag_groups(table, name, grouping)
+        if not predicting:
+            label_columns.check_groups(groups, bags.ids, name)
+        bags.bag_info["group"] = groups
+    for name in named["instance label"]:
+        bags.instance_info["label"] = grouping.arrange(label_columns.instance_labels(table, name))
+    y = None
+    if named["label"] and options.labels is None:
+        y = _labels(table, named["label"], assembly, options, kinds, predicting)
+    elif not predicting and options.labels is None:
+        assembly.notes += _unused_label(assembly)
+    return Dataset(
+        assembly.bags,
+        y,
+        table.format + ("" if table.has_header else " without a header"),
+        assembly.roles,
+        tuple(named["label"]) if y is not None else (),
+        options if predicting else _resolved(table, named, assembly, options),
+        tuple(assembly.notes),
+    )
+
+
+def _read(source: Any, options: DataOptions) -> Table:
+    named = [*options.bag, *options.label, *as_names(options.group), *options.categorical]
+    named += as_names(options.instance_label)
+    if not options.bag:
+        named += _BAG_NAMES
+    expect = [*options.global_columns, *options.ignore, *options.features]
+    return read_table(source, options, text=text_positions(named, options), expect=expect)
+
+
+def _in_stored_spelling(table: Table, options: DataOptions) -> Table:
+    """`table` with the model's names on its columns."""
+    stored = [*options.features, *options.global_columns, *options.bag, *options.label]
+    spelled = {found: name for name, found in match_names(stored, table.names).items()}
+    names = [spelled.get(name, name) for name in table.names]
+    return table if names == table.names else replace(table, data=table.data.rename_columns(names))
+
+
+def _named_columns(table: Table, options: DataOptions, predicting: bool) -> dict[str, list[str]]:
+    """The columns for each role, by the table's own names."""
+    elsewhere = options.labels is not None
+
+    def columns(names: Iterable[str], optional: bool) -> list[str]:
+        found = [table.lookup(name) if optional else table.find(name) for name in names]
+        return [name for name in found if name is not None]
+
+    if predicting:
+        needed = [*options.bag, *options.features, *(() if elsewhere else options.global_columns)]
+        _require(table, needed)
+    found = match_names(options.features, table.names)
+    return {
+        "bag": columns(options.bag, False) or [_bag_column(table)],
+        "label": columns(options.label, predicting or elsewhere),
+        "instance label": columns(as_names(options.instance_label), predicting),
+        "global": columns(dict.fromkeys(options.global_columns), elsewhere),
+        "feature": [found.get(name) or table.find(name) for name in options.features],
+        "group": columns(as_names(options.group), predicting or elsewhere),
+        "ignored": [] if predicting else columns(options.ignore, False),
+    }
+
+
+def _require(table: Table, needed: list[str]) -> None:
+    present = set(table.names)
+    if absent := [name for name in dict.fromkeys(needed) if name not in present]:
+        header = "" if table.has_header else " (it seems to have no header)"
+        plural = len(absent) > 1
+        raise ValueError(
+            f"The model needs the column{'s' * plural} {first_few(absent)}, which {table.source} "
+            f"lacks{header}: add {'them' if plural else 'it'}."
+        )
+
+
+def given_kinds(table: Table, options: DataOptions, optional: bool) -> Kinds:
+    """What the options and the table's own types say about its columns."""
+    if not optional:
+        for name in (*(options.categorical if options.labels is None else ()), *options.keep):
+            table.find(name)
+    categorical, numeric, keep = (
+        set(match_names(names, table.names).values())
+        for names in (options.categorical, options.numeric, (*options.keep, *options.features))
+    )
+    labels = set(match_names(options.label, table.names).values())
+    return Kinds(categorical | (set(table.categorical) - numeric - labels), numeric, keep)
+
+
+def _bag_column(table: Table) -> str:
+    if len(named := [name for name in table.names if fold_name(name) in _BAG_NAMES]) == 1:
+        return named[0]
+    remedy = f"{option('bag', 'COLUMN')}, choosing among {first_few(table.names, 12)}"
+    if not table.has_header:
+        remedy = f"{option('bag', 'N')}, counting columns from 1"
+        if _starts_with_label_and_bag(table):
+            remedy = f"{option('bag', '2')} and {option('label', '1')}, as its first rows suggest"
+    raise ValueError(f"Say which column of {table.source} names each row's bag: give {remedy}.")
+
+
+def _starts_with_label_and_bag(table: Table) -> bool:
+    if len(table.names) < 3:
+        return False
+    labels, bags = (cells.encode(table.text(name))[0] for name in table.names[:2])
+    pairs = np.unique(np.column_stack([labels, bags]), axis=0)
+    return bool(labels.max() == 1 < bags.max() and len(pairs) == bags.max() + 1 < len(table))
+
+
+def _labels(
+    table: Table,
+    names: list[str],
+    assembly: Assembly,
+    options: DataOptions,
+    kinds: Kinds,
+    predicting: bool,
+) -> Array | None:
+    """Each bag's labels. Bags without any are taken out of `assembly`, if that is allowed."""
+    grouping: Grouping = assembly.grouping
+    try:
+        columns = [
+            label_columns.bag_labels(table, name, grouping, options.label_rule, kinds.categorical)
+            for name in names
+        ]
+    except ValueError as error:
+        if not predicting:
+            raise
+        assembly.notes.append(f"The labels are not used. {error}")
+        return None
+    absent = label_columns.unlabelled(columns)
+    if predicting and (absent.any() or len(names) < len(options.label)):
+        return None
+    if absent.any():
+        where = f"no label in {first_few(names)} for the bags {first_few(grouping.ids[absent])}"
+        if absent.all() or not options.skip_unmatched:
+            skip = "" if absent.all() else f", or skip those bags with {option('skip_unmatched')}"
+            raise ValueError(f"There is {where} of {table.source}: fill them in{skip}.")
+        assembly.notes.append(f"There is {where}, which are skipped.")
+        assembly.bags = assembly.bags[~absent]
+    return label_columns.label_array([labels[~absent] for labels in columns])
+
+
+def _unused_label(assembly: Assembly) -> list[str]:
+    features = assembly.bags.feature_names or ()
+    return [
+        f"Column {name!r} is read as a feature; if it holds the labels, give "
+        f"{option('label', name)}."
+        for name in features
+        if fold_name(name) in _LABEL_NAMES
+    ]
+
+
+def _resolved(
+    table: Table, named: dict[str, list[str]], assembly: Assembly, options: DataOptions
+) -> DataOptions:
+    """The options with every guess about a column written down."""
+    bags = assembly.bags
+    coded = bags.categories or {}
+    used = (*(bags.feature_names or ()), *(bags.bag_feature_names or ()))
+    spelled = match_names((*options.global_columns, *options.label), table.names)
+    options = replace(
+        options,
+        bag=tuple(named["bag"]),
+        label=tuple(spelled.get(name, name) for name in options.label),
+        global_columns=tuple(spelled.get(name, name) for name in options.global_columns),
+        features=bags.feature_names or (),
+        categorical=tuple(dict.fromkeys((*coded, *options.categorical))),
+        numeric=tuple(name for name in used if name not in coded),
+        # The names find the header again, also below a title of another length.
+        skip_rows=None if table.has_header else options.skip_rows,
+    )
+    return options if table.has_header else with_width(options, table)
