@@ -25,6 +25,9 @@ from bagwise._support.typing import Array
 # Rounds and the share of features in each. A stock learner's round costs more and gains more.
 _FOR_STUMPS = (500, 0.1)
 _FOR_STOCK = (100, 0.5)
+# On many instances the distances to prototypes would be most of a fit, so there are fewer.
+_PROTOTYPES = (64, 256)
+_DISTANCES = 1 << 26
 
 
 @saveable("MILearnBoost")
@@ -53,9 +56,10 @@ class MILearnBoost(WeakLearnerClassifier):
     max_features : float in (0, 1], optional
         The share of the features that each round after the first draws: by default 0.1 for
         stumps, 0.5 for a stock classifier, and all with `nu`.
-    n_prototypes : int, default=256
+    n_prototypes : int, optional
         Stumps may also cut the distance to one of this many training instances, which makes a
-        ball in the standardised features. 0 leaves stumps on the features alone.
+        ball in the standardised features. By default 256, falling to 64 on a million instances.
+        0 leaves stumps on the features alone.
     pooling, real_valued, standardize
         As for `MILearn`.
     n_refits : int, default=1
@@ -80,7 +84,7 @@ class MILearnBoost(WeakLearnerClassifier):
     nu: float | None = None
     signed: bool = True
     max_features: float | None = None
-    n_prototypes: int = 256
+    n_prototypes: int | None = None
     n_refits: int = 1
 
     def _default_estimator(self) -> Any:
@@ -90,7 +94,8 @@ class MILearnBoost(WeakLearnerClassifier):
         super()._check_parameters()
         check_choice(self.signed, "signed", SWITCH)
         check_number(self.learning_rate, "learning_rate", above=0, at_most=1)
-        check_number(self.n_prototypes, "n_prototypes", at_least=0, whole=True)
+        if self.n_prototypes is not None:
+            check_number(self.n_prototypes, "n_prototypes", at_least=0, whole=True)
         if self.n_estimators is not None:
             check_number(self.n_estimators, "n_estimators", at_least=1, whole=True)
         if self.nu is not None:
@@ -108,7 +113,7 @@ class MILearnBoost(WeakLearnerClassifier):
             task,
             signed=bool(self.signed),
             feature_share=self.max_features or share,
-            n_prototypes=self.n_prototypes,
+            n_prototypes=self._prototypes_for(bags),
         )
         return boost(
             learner,
@@ -118,6 +123,11 @@ class MILearnBoost(WeakLearnerClassifier):
             learning_rate=self.learning_rate,
             nu=self.nu,
         )
+
+    def _prototypes_for(self, bags: Bags) -> int:
+        if self.n_prototypes is not None:
+            return self.n_prototypes
+        return int(np.clip(_DISTANCES // bags.n_instances, *_PROTOTYPES))
 
     @property
     def edges_(self) -> Any:

@@ -46,7 +46,9 @@ class SortedColumns:
     ) -> None:
         self.n_rows = matrix.shape[0]
         self._is_sparse = bool(sparse.issparse(matrix))
-        self._columns = matrix.T.tocsr() if self._is_sparse else np.ascontiguousarray(matrix.T)
+        self._columns: Matrix = (
+            matrix.T.tocsr() if self._is_sparse else np.ascontiguousarray(matrix.T)
+        )
         sort = _sort_sparse if self._is_sparse else _sort_dense
         gaps = np.zeros(matrix.shape[1]) if least_gaps is None else least_gaps
         self._starts, self._rows, self._cuts = sort(self._columns, gaps.astype(matrix.dtype))

@@ -1,0 +1,109 @@
+"""A bound on a fitted model's error that says what it is worth."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from bagwise._bags.bags import Bags
+from bagwise._models.task import class_labels
+from bagwise._support.checks import first_few
+from bagwise._support.typing import Array
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A bound on the chance of misclassifying a new bag, as the sum of three terms.
+
+    It assumes that the training bags and the new one are independent draws from one
+    distribution, which no function can check. Printing it gives the verdict in a sentence.
+
+    Attributes
+    ----------
+    loss : float
+        The mean loss on the given bags, at `margin`.
+    complexity : float
+        The price of the class of rules.
+    deviation : float
+        The price of `confidence`.
+    margin : float
+    confidence : float
+    caveats : tuple of str
+        Each reason why this is not a guarantee.
+    """
+
+    loss: float
+    complexity: float
+    deviation: float
+    margin: float
+    confidence: float
+    caveats: tuple[str, ...] = ()
+
+    @property
+    def value(self) -> float:
+        """The bound itself."""
+        return self.loss + self.complexity + self.deviation
+
+    @property
+    def is_guarantee(self) -> bool:
+        """Whether the model meets the conditions of a valid theorem."""
+        return not self.caveats
+
+    @property
+    def is_vacuous(self) -> bool:
+        """Whether the bound is 1 or more, and so true of any model."""
+        return self.value >= 1
+
+    def __str__(self) -> str:
+        terms = (
+            f"{self.value:.3g} (loss {self.loss:.3g} + complexity {self.complexity:.3g} + "
+            f"deviation {self.deviation:.3g})"
+        )
+        if self.caveats:
+            text = f"Not a guarantee: {'; '.join(self.caveats)}. The formula gives {terms}."
+        else:
+            text = f"With probability {self.confidence:g}, the error is at most {terms}."
+        if self.is_vacuous:
+            return f"{text} This is vacuous: no error exceeds 1."
+        return text + " That is no better than a coin." * (self.value >= 0.5)
+
+
+def deviation(n_bags: int, risk: float) -> float:
+    """The term by which an empirical Rademacher bound holds but for a chance of `risk`."""
+    return 3 * math.sqrt(math.log(2 / risk) / (2 * n_bags))
+
+
+def ramp_loss(margins: Array, margin: float) -> float:
+    """The mean of a loss that falls from 1 at a margin of 0 to 0 at `margin`."""
+    return float(np.clip(1 - margins / margin, 0, 1).mean())
+
+
+def only_scorer(model: Any, kinds: tuple[type, ...]) -> Any:
+    """The scorer of a fitted model of two classes."""
+    if not isinstance(model, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise ValueError(f"This bound is for a fitted {wanted}, not a {type(model).__name__}.")
+    fitted: Any = model
+    check_is_fitted(fitted)
+    if fitted.target_kind_ != "binary":
+        raise ValueError("This bound is for two classes: fit one class against the rest.")
+    return fitted.scorers_[0]
+
+
+def bag_margins(model: Any, bags: Bags, y: Any) -> Array:
+    """Each bag's label times its score."""
+    labels = class_labels(y, bags)
+    if labels.ndim != 1:
+        raise ValueError("y must hold one label per bag.")
+    if unknown := set(labels.tolist()) - set(model.classes_.tolist()):
+        raise ValueError(f"y holds {first_few(unknown)}: give the labels that the model knows.")
+    return np.where(labels == model.classes_[1], 1.0, -1.0) * model.decision_function(bags)
+
+
+def encoding_caveats(model: Any) -> list[str]:
+    """A caveat if the features themselves were made from the training bags."""
+    tables = [model.schema_.features, model.schema_.bag_features]
+    learnt = any(table and (table.levels or len(table.flagged)) for table in tables)
+    return ["categories or blanks were encoded from the training bags"] if learnt else []
