@@ -1,7 +1,9 @@
 """Fitting a scikit-learn model on rows that a wrapper made from bags, and reading its scores."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from bagwise._bags.matrices import dense
+from bagwise._models.stock import CannotFreeze, freeze
+from bagwise._models.stock.base import stock_name
+from bagwise._models.stock.freezing import TREE_FREEZERS
 from bagwise._models.task import Task
 from bagwise._support.checks import check_choice
 from bagwise._support.memory import require_memory
@@ -45,9 +50,20 @@ class Head:
         if self.response != "values" and not 2 <= self.n_classes <= 1 << 20:
             raise ValueError("the number of classes is out of range")
 
+    @cached_property
+    def _predictor(self) -> Any:
+        """Trees predict through their frozen copy: faster, and in a fixed order on any threads."""
+        if stock_name(self.model) in TREE_FREEZERS:
+            with suppress(CannotFreeze):
+                return freeze(self.model)
+        return self.model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_predictor"}
+
     def __call__(self, rows: Matrix) -> Array:
         """One score per row for a value or for class 1 of two; otherwise a column per class."""
-        model = self.model
+        model = self._predictor
         rows = rows if self.takes_sparse else dense(rows)
         if self.response == "values":
             return np.asarray(model.predict(rows), np.float64).reshape(rows.shape[0])

@@ -1,0 +1,71 @@
+"""The predictor for all frozen tree ensembles."""
+
+import numpy as np
+
+from bagwise._kernels.jit import inline, kernel
+from bagwise._support.typing import Array
+
+# The columns of a split's row. A child of at least 0 is a split; a negative one is leaf ``~child``.
+FEATURE, LEFT, RIGHT, FLAGS = range(4)
+# NaN goes right unless MISSING_LEFT. At a CATEGORICAL split the threshold numbers a set of values,
+# which take the way that NaN does not; WHOLE drops a value's fraction first.
+MISSING_LEFT, ZERO_IS_MISSING, CATEGORICAL, WHOLE = 1, 2, 4, 8
+
+_TILE = 64
+_ZERO = float(np.float32(1e-35))  # LightGBM's bound on what counts as zero.
+
+
+@inline
+def _goes_right(value: float, threshold: float, flags: int, sets: Array, members: Array) -> bool:
+    missing_right = not flags & MISSING_LEFT
+    if value != value or (flags & ZERO_IS_MISSING and abs(value) <= _ZERO):
+        return missing_right
+    if not flags & CATEGORICAL:
+        return value > threshold
+    level = np.trunc(value) if flags & WHOLE else value
+    for place in range(sets[int(threshold)], sets[int(threshold) + 1]):
+        if members[place] == level:
+            return not missing_right
+    return missing_right
+
+
+@kernel
+def add_leaves(
+    rows: Array,
+    roots: Array,
+    columns: Array,
+    splits: Array,
+    thresholds: Array,
+    sets: Array,
+    members: Array,
+    leaves: Array,
+    out: Array,
+) -> None:
+    """Add each tree's leaf for each row to `out`, from the tree's column on.
+
+    A tile of rows descends a tree together, one level at a time. Their steps do not depend on
+    each other, so the processor overlaps them and has no branch to mispredict.
+    """
+    at, active = np.empty(_TILE, np.int32), np.empty(_TILE, np.uint32)
+    for start in range(0, len(rows), _TILE):
+        tile, totals = rows[start : start + _TILE], out[start : start + _TILE]
+        for tree in range(len(roots)):
+            for place in range(len(tile)):
+                at[place], active[place] = roots[tree], place
+            n_active = len(tile) if roots[tree] >= 0 else 0
+            while n_active:
+                n_kept = np.uint32(0)
+                for place in range(n_active):
+                    row = active[place]
+                    node = np.uint32(at[row])
+                    value, flags = tile[row, np.uint32(splits[node, FEATURE])], splits[node, FLAGS]
+                    right = value > thresholds[node]
+                    if flags > MISSING_LEFT or value != value:
+                        right = _goes_right(value, thresholds[node], flags, sets, members)
+                    child = splits[node, np.uint32(LEFT + right)]
+                    at[row], active[n_kept] = child, row
+                    n_kept = np.uint32(n_kept + (child >= 0))
+                n_active = int(n_kept)
+            for place in range(len(tile)):
+                for output in range(leaves.shape[1]):
+                    totals[place, columns[tree] + output] += leaves[~at[place], output]

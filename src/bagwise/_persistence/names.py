@@ -1,0 +1,83 @@
+"""Everything that a file can name. A name is only ever a key into the tables here."""
+
+import datetime
+import inspect
+from collections.abc import Callable
+from decimal import Decimal
+from importlib import import_module
+from typing import Any
+from uuid import UUID
+
+import bagwise
+from bagwise._models.stock import linear, sklearn_trees, transformers
+from bagwise._models.stock.sklearn_trees import both_kinds
+from bagwise._support.saveable import SAVEABLE
+
+_OWN_LAYERS = ("_bags.", "_preprocessing.", "_builders.", "_models.", "_evaluation.threshold")
+_OWN_MODULES = {name: home for name, home in bagwise._HOMES.items() if home.startswith(_OWN_LAYERS)}
+
+_SVMS = ("SVC", "NuSVC", "SVR", "NuSVR", "LinearSVC", "LinearSVR")
+_BOOSTERS = both_kinds("GradientBoosting", "HistGradientBoosting", "AdaBoost")
+_SPLITTERS = ("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold")
+
+# Unfitted stock objects that a parameter may hold, with their modules. Later rows win.
+STOCK_CLASSES = {
+    **dict.fromkeys((*linear.CLASSIFIERS, *linear.REGRESSORS), "sklearn.linear_model"),
+    "LinearDiscriminantAnalysis": "sklearn.discriminant_analysis",
+    **dict.fromkeys(_SVMS, "sklearn.svm"),
+    **dict.fromkeys(sklearn_trees.TREES, "sklearn.tree"),
+    **dict.fromkeys((*sklearn_trees.FORESTS, *_BOOSTERS), "sklearn.ensemble"),
+    **dict.fromkeys(both_kinds("LGBM"), "lightgbm"),
+    **dict.fromkeys((*transformers.SCALERS, "Normalizer"), "sklearn.preprocessing"),
+    **dict.fromkeys(("PCA", "IncrementalPCA", "TruncatedSVD"), "sklearn.decomposition"),
+    "GaussianRandomProjection": "sklearn.random_projection",
+    "SparseRandomProjection": "sklearn.random_projection",
+    **dict.fromkeys(transformers.SELECTORS, "sklearn.feature_selection"),
+    "SimpleImputer": "sklearn.impute",
+    "TfidfTransformer": "sklearn.feature_extraction.text",
+    "CalibratedClassifierCV": "sklearn.calibration",
+    **dict.fromkeys(("GridSearchCV", "RandomizedSearchCV", *_SPLITTERS), "sklearn.model_selection"),
+}
+STOCK_FUNCTIONS = dict.fromkeys(
+    ("chi2", "f_classif", "f_regression", "mutual_info_classif", "mutual_info_regression"),
+    "sklearn.feature_selection",
+)
+
+# Types of labels that are stored as text: the class, the way there and the way back.
+TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
+}
+COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+
+
+class Newer(ValueError):
+    """A part of a file that this version of bagwise does not know."""
+
+
+def own_class(name: str) -> type:
+    """The `saveable` class of this name. An estimator's module brings its scorers with it."""
+    for module in [_OWN_MODULES[name]] if name in _OWN_MODULES else _OWN_MODULES.values():
+        if name not in SAVEABLE:
+            import_module(f"bagwise.{module}")
+    if name not in SAVEABLE:
+        raise Newer(f"the class {name[:80]!r}")
+    return SAVEABLE[name]
+
+
+def stock_object(name: str, table: dict[str, str]) -> Any:
+    """The class or function of this name, or None if its library has dropped it."""
+    if name not in table:
+        raise Newer(f"the stock name {name[:80]!r}")
+    return getattr(import_module(table[name]), name, None)
+
+
+def constructor_defaults(cls: type) -> tuple[dict[str, Any], bool]:
+    """Each named parameter's default, and whether other keywords are taken too."""
+    found = inspect.signature(cls).parameters.values()
+    named = {p.name: p.default for p in found if p.kind != p.VAR_KEYWORD}
+    return named, len(named) < len(found)
