@@ -23,7 +23,7 @@ def test_it_is_a_stock_svm_on_the_kernel_of_the_paper(normalization):
     weights = np.linspace(0.5, 2, len(y))
     stock = SVC(kernel="precomputed", C=30, tol=1e-8)
     stock.fit(naive_kernel(bags, bags, normalization), y, weights)
-    model = SetKernelSVM(C=30, gamma=0.1, normalization=normalization, standardize=False)
+    model = SetKernelSVM(C=30, kernel_gamma=0.1, normalization=normalization, standardize=False)
     np.testing.assert_allclose(
         model.fit(bags, y, weights).decision_function(fresh),
         stock.decision_function(naive_kernel(fresh, bags, normalization)),

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 from scipy.special import ndtr, ndtri
+from sklearn.metrics import roc_auc_score
 
 from bagwise._bags.bags import Bags
 from bagwise._bags.matrices import dense
@@ -75,7 +76,7 @@ class APR(HeldOutClassifier):
     init : {"best", "minimax", "outliers"}, default="best"
         "minimax" is the paper's search. It misses a concept that is wider than the background, so
         "outliers" first cuts each positive bag down to one instance that is unlike the negative
-        ones. "best" keeps whichever makes fewer training errors.
+        ones. "best" keeps whichever ranks the training bags better.
     max_bags : int, default=1000
     max_instances : int, default=50000
         With more training bags or instances than this, the model learns from a sample.
@@ -83,8 +84,8 @@ class APR(HeldOutClassifier):
         If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
     standardize : bool, default=True
     class_weight, pos_label, n_jobs, random_state
-        As for every classifier. Weights count in the choice of features and of the start; the box
-        covers every positive bag whatever its weight.
+        As for every classifier. Weights count in the choice of features and of the search, not
+        in growing the box.
 
     Attributes
     ----------
@@ -124,12 +125,13 @@ class APR(HeldOutClassifier):
         def fit(init: str, train: Array) -> BoxScorer:
             return self._fit_box(bags[train], task.subset(train), init)
 
-        def errors(init: str) -> float:
-            return float(task.weights @ (task.y * fitted[init].bag_scores(bags) <= 0))
+        def merit(init: str) -> float:
+            scores = fitted[init].bag_scores(bags).round(9)
+            return round(roc_auc_score(task.y, scores, sample_weight=task.weights), 9)
 
         inits = ("minimax", "outliers") if self.init == "best" else (self.init,)
         fitted = {init: fit(init, np.arange(len(bags))) for init in inits}
-        init = min(inits, key=errors)
+        init = max(inits, key=merit)
         box = fitted[init]
         scores = held_out(task, lambda rest: fit(init, rest).bag_scores(bags), box.bag_scores(bags))
         return BoxScorer(width, columns[box.features], box.low, box.high), scores
@@ -153,12 +155,18 @@ class APR(HeldOutClassifier):
 
 
 def _typical_outliers(bags: Bags, task: Task) -> Array:
-    """From each positive bag, the instance nearest the median of those bags' least dense ones."""
-    rows = np.flatnonzero(np.repeat(task.y > 0, bags.sizes))
+    """From nearly each positive bag, the instance farthest towards those bags' least dense ones."""
+    positive = np.repeat(task.y > 0, bags.sizes)
+    rows = np.flatnonzero(positive)
     points, homes = bags.instances[rows], owners(bags)[rows]
-    keys = negative_density(bags, task, rows, resolve_gamma("scale", bags), _DENSITY_NEIGHBORS)
-    centre = np.median(points[places_within(homes, keys.round(9)) == 0], axis=0)
-    return points[places_within(homes, ((points - centre) ** 2).sum(axis=1).round(9)) == 0]
+    keys = negative_density(bags, task, rows, resolve_gamma(None, bags), _DENSITY_NEIGHBORS)
+    outliers = points[places_within(homes, keys.round(9)) == 0]
+    direction = outliers.mean(axis=0) - bags.instances[~positive].mean(axis=0)
+    reach = (points @ direction).round(9)
+    chosen = np.flatnonzero(places_within(homes, -reach) == 0)
+    # A single choice that is part of the background would open the box to all of it.
+    first, third = np.quantile(reach[chosen], [0.25, 0.75])
+    return points[chosen[reach[chosen] >= first - 1.5 * (third - first)]]
 
 
 def smallest_box(bags: Bags) -> tuple[Array, Array]:

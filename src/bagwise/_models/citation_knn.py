@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from bagwise._bags.bags import Bags
 from bagwise._compute.blas import serial_blas
@@ -16,6 +17,7 @@ from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
 from bagwise._support.checks import check_choice, check_number
 from bagwise._support.memory import require_memory
+from bagwise._support.messages import note
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import expect_array, saveable
 from bagwise._support.typing import Array
@@ -81,8 +83,7 @@ class CitationScorer(Scorer):
                 return np.zeros(len(squares))
             count = min(self.n_neighbors, int(side.sum()))
             nearest = np.partition(squares[:, side], count - 1, axis=1)[:, :count]
-            # Without `rounding`, the root would magnify the error of a distance near 0.
-            return np.sqrt(nearest.mean(axis=1) + self.rounding)
+            return nearest.mean(axis=1)
 
         return np.column_stack([gap(votes < 0) - gap(votes > 0) for votes in self.votes.T])
 
@@ -94,7 +95,7 @@ class CitationKNN(HeldOutClassifier):
 
     A bag that is both a reference and a citer votes twice. Bags tied in distance all vote. A tied
     vote goes to the negative class, or among several classes to the first. An instance's score is
-    its distance to the nearest negative bags minus its distance to the nearest positive ones.
+    its mean squared distance to the nearest negative bags minus that to the nearest positive ones.
 
     Parameters
     ----------
@@ -103,8 +104,10 @@ class CitationKNN(HeldOutClassifier):
     n_citers : int, optional
         A training bag cites a new one that would be among its this many nearest; by default
         ``n_neighbors + 2``. With 0 the model is plain k-nearest neighbours.
-    metric : {"closest", "hausdorff"}, default="closest"
-        The distance of the closest pair of instances, or the Hausdorff distance.
+    metric : {"auto", "closest", "hausdorff"}, default="auto"
+        The distance of the closest pair of instances, or the Hausdorff distance. The closest pair
+        is blind when all bags share a background, so "auto" leaves it, with a note, if the other is
+        far better in leave-one-out. Without `standardize`, "auto" is the closest pair.
     max_instances : int, default=20000
     max_bags : int, default=4000
         With more training instances or bags than this, the model keeps a sample.
@@ -122,7 +125,7 @@ class CitationKNN(HeldOutClassifier):
 
     n_neighbors: int = 2
     n_citers: int | None = None
-    metric: str = "closest"
+    metric: str = "auto"
     max_instances: int = 20_000
     max_bags: int = 4000
     standardize: bool = True
@@ -133,7 +136,7 @@ class CitationKNN(HeldOutClassifier):
         check_number(self.n_neighbors, "n_neighbors", at_least=1, whole=True)
         if self.n_citers is not None:
             check_number(self.n_citers, "n_citers", at_least=0, whole=True)
-        check_choice(self.metric, "metric", _METRICS)
+        check_choice(self.metric, "metric", ("auto", *_METRICS))
         check_number(self.max_instances, "max_instances", at_least=2, whole=True)
         check_number(self.max_bags, "max_bags", at_least=2, whole=True)
 
@@ -142,7 +145,19 @@ class CitationKNN(HeldOutClassifier):
 
     def _fit_columns(self, bags: Bags, task: Task) -> list[tuple[Scorer, Array]]:
         require_memory(32 * len(bags) ** 2, f"CitationKNN on {len(bags):,} bags", "lower max_bags")
-        squares = _distances(bags, bags, self.metric)
+        fit = self._fit_metric(bags, task, "closest" if self.metric == "auto" else self.metric)
+        if self.metric == "auto" and self.standardize and (bar := _to_beat(fit[1], task)) < 1:
+            other = self._fit_metric(bags, task, "hausdorff")
+            if _auc(other[1], task) > bar:
+                note(
+                    "CitationKNN uses the Hausdorff distance, which is far better on these bags "
+                    "than the closest pair; set metric to choose."
+                )
+                return [other]
+        return [fit]
+
+    def _fit_metric(self, bags: Bags, task: Task, metric: str) -> tuple[Scorer, Array]:
+        squares = _distances(bags, bags, metric)
         np.fill_diagonal(squares, np.inf)
         rank = self.n_neighbors + 2 if self.n_citers is None else self.n_citers
         largest = np.finfo(float).max / 2  # A model file holds no infinity.
@@ -151,13 +166,30 @@ class CitationKNN(HeldOutClassifier):
         precision = 1e-10 if bags.instances.dtype == np.float64 else 1e-5
         scorer = CitationScorer(
             *(Points.of(bags.instances), bags.offsets.copy(), votes, reach),
-            *(int(self.n_neighbors), self.metric, precision * total_variance(bags)),
+            *(int(self.n_neighbors), metric, precision * total_variance(bags)),
         )
         if task.groups is not None:
             units = units_of(task)
             squares[units[:, None] == units] = np.inf
         # A bag within another's reach stays within it when the reach is measured without that bag.
-        return [(scorer, scorer.tally(squares, reach))]
+        return scorer, scorer.tally(squares, reach)
+
+
+def _auc(scores: Array, task: Task) -> float:
+    """The mean over the columns that have both signs."""
+    areas = [
+        roc_auc_score(signs, column.round(9), sample_weight=task.weights)
+        for signs, column in zip(task.targets.T, scores.T, strict=True)
+        if np.ptp(signs)
+    ]
+    return float(np.mean(areas or 1.0))
+
+
+def _to_beat(scores: Array, task: Task) -> float:
+    """The AUC that is far better: by 0.1, and by two standard errors of an AUC at chance."""
+    positives = (task.targets > 0).sum(axis=0)
+    pairs = max(1, positives @ (len(scores) - positives))
+    return _auc(scores, task) + max(0.1, 2 * np.sqrt((len(scores) + 1) / (12 * pairs)))
 
 
 def _distances(left: Bags, right: Bags, metric: str) -> Array:

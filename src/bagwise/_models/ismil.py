@@ -47,8 +47,8 @@ class ISMIL(HeldOutClassifier):
     C : float, default=1.0
         The cost of a margin error. With `standardize`, it is for similarities scaled to a total
         variance of 1.
-    gamma : float or "scale", default="scale"
-        Similarity and density use ``exp(-gamma * d²)``; "scale" is 1 over the total variance.
+    kernel_gamma : float, optional
+        Similarity and density use ``exp(-kernel_gamma * d²)``; by default 1 / total variance.
     n_neighbors : int, default=10
         The number of nearest negative instances that the density sums over.
     max_iter : int, default=50
@@ -59,6 +59,8 @@ class ISMIL(HeldOutClassifier):
         With more training bags than this, only a sample of them give a prototype.
     max_instances : int, default=5000
         The most instances that are tried as prototypes; each bag offers its likeliest.
+    max_bags : int, default=5000
+        With more training bags than this, the model learns from a sample.
     adjust_threshold : bool, default=True
         If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
     standardize : bool, default=True
@@ -72,27 +74,32 @@ class ISMIL(HeldOutClassifier):
     """
 
     C: float = 1.0
-    gamma: float | str = "scale"
+    kernel_gamma: float | None = None
     n_neighbors: int = 10
     max_iter: int = 50
     tol: float = 0.01
     max_prototypes: int = 500
     max_instances: int = 5000
+    max_bags: int = 5000
     standardize: bool = True
 
     _traits: ClassVar[Traits] = Traits(scaling="copy")
 
     def _check_parameters(self) -> None:
         check_number(self.C, "C", above=0)
-        check_gamma(self.gamma)
+        check_gamma(self.kernel_gamma)
         check_number(self.n_neighbors, "n_neighbors", at_least=1, whole=True)
         check_number(self.max_iter, "max_iter", at_least=0, whole=True)
         check_number(self.tol, "tol", at_least=0)
         check_number(self.max_prototypes, "max_prototypes", at_least=2, whole=True)
         check_number(self.max_instances, "max_instances", at_least=2, whole=True)
+        check_number(self.max_bags, "max_bags", at_least=2, whole=True)
+
+    def _limits(self) -> tuple[int, int | None]:
+        return self.max_bags, None
 
     def _learner(self, bags: Bags, task: Task) -> Learner:
-        return partial(self._learn, bags, resolve_gamma(self.gamma, bags))
+        return partial(self._learn, bags, resolve_gamma(self.kernel_gamma, bags))
 
     def _learn(self, bags: Bags, gamma: float, task: Task) -> tuple[Scorer, Array]:
         rows = self._candidates(bags, gamma, task)

@@ -33,11 +33,11 @@ class MILES(HeldOutClassifier):
 
     Parameters
     ----------
-    C : float, default=1.0
+    C : float, default=2.0
         The cost of a margin error beside the 1-norm: 1 / 2λ for the paper's λ with μ = 0.5.
-    gamma : float or "scale", default="scale"
-        Similarity is ``exp(-gamma * d²)``, so this is the paper's 1 / σ². "scale" is 1 over the
-        instances' total variance.
+    kernel_gamma : float, optional
+        Similarity is ``exp(-kernel_gamma * d²)``, so this is the paper's 1 / σ². By default it is
+        1 over the instances' total variance.
     max_prototypes : int, default=5000
         With more training instances than this, a sample of them are the prototypes.
     max_bags : int, default=2000
@@ -54,8 +54,8 @@ class MILES(HeldOutClassifier):
         The training bags' scores in 5-fold cross-validation, which probabilities are fitted to.
     """
 
-    C: float = 1.0
-    gamma: float | str = "scale"
+    C: float = 2.0
+    kernel_gamma: float | None = None
     max_prototypes: int = 5000
     max_bags: int = 2000
     standardize: bool = True
@@ -64,7 +64,7 @@ class MILES(HeldOutClassifier):
 
     def _check_parameters(self) -> None:
         check_number(self.C, "C", above=0)
-        check_gamma(self.gamma)
+        check_gamma(self.kernel_gamma)
         check_number(self.max_prototypes, "max_prototypes", at_least=1, whole=True)
         check_number(self.max_bags, "max_bags", at_least=2, whole=True)
 
@@ -72,7 +72,7 @@ class MILES(HeldOutClassifier):
         return self.max_bags, None
 
     def _learner(self, bags: Bags, task: Task) -> Learner:
-        gamma, rows = resolve_gamma(self.gamma, bags), self._prototype_rows(bags, task)
+        gamma, rows = resolve_gamma(self.kernel_gamma, bags), self._prototype_rows(bags, task)
         prototypes = bags.instances[rows]
         features = embed(bags, prototypes, gamma)
         return partial(self._learn, features, prototypes, owners(bags)[rows], gamma)
@@ -99,6 +99,6 @@ class MILES(HeldOutClassifier):
 
         best = fit(np.arange(len(features)))
         if not best.weights.any():
-            note("MILES kept no prototype, so all bags get one score: raise C or change gamma.")
+            note("MILES kept no prototype, so all bags get one score: raise C.")
         scores = held_out(task, lambda train: fit(train, best.weights).scores, best.scores)
         return PrototypeScorer.of(prototypes, best, gamma), scores

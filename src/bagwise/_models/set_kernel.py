@@ -8,19 +8,23 @@ import numpy as np
 
 from bagwise._bags.bags import Bags
 from bagwise._compute.pairs import mean_kernel, own_mean_kernel, singletons
-from bagwise._compute.passes import sample_instances
 from bagwise._models.base import Traits
 from bagwise._models.prototypes.embedding import WeightedPoints, weighted_rows
 from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner, held_out
 from bagwise._models.prototypes.machines import GramMachine, Machine, feature_machine
-from bagwise._models.prototypes.points import check_gamma, joined, resolve_gamma
+from bagwise._models.prototypes.points import check_gamma, joined, total_variance
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
+from bagwise._preprocessing.nystrom import NystromMap
+from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.checks import check_choice, check_number
+from bagwise._support.memory import require_memory
 from bagwise._support.messages import note
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array
+
+MAX_EXACT_BAGS = 4000
 
 
 @saveable("set_kernel_scorer")
@@ -53,12 +57,13 @@ class SetKernelSVM(HeldOutClassifier):
     C : float, default=10.0
         The cost of a margin error. With `standardize`, the kernel is first scaled so that the bags
         have variance 1 in its feature space, whatever their size.
-    gamma : float or "scale", default="scale"
-        The instance kernel is ``exp(-gamma * d²)``; "scale" is 1 over their total variance.
+    kernel_gamma : float, optional
+        The instance kernel is ``exp(-kernel_gamma * d²)``; by default 1 over the mean d².
     normalization : {"size", "feature-space"}, default="size"
         Divide the sum by both bags' sizes, or by their lengths in the kernel's feature space.
     max_instances : int, default=10000
-        With more training instances than this, the kernel is a Nyström approximation.
+        With more training instances than this, or over 4,000 bags, the kernel is a Nyström
+        approximation.
     n_components : int, default=1000
         The number of instances that the approximation is built on.
     adjust_threshold : bool, default=True
@@ -74,7 +79,7 @@ class SetKernelSVM(HeldOutClassifier):
     """
 
     C: float = 10.0
-    gamma: float | str = "scale"
+    kernel_gamma: float | None = None
     normalization: str = "size"
     max_instances: int = 10_000
     n_components: int = 1000
@@ -84,33 +89,37 @@ class SetKernelSVM(HeldOutClassifier):
 
     def _check_parameters(self) -> None:
         check_number(self.C, "C", above=0)
-        check_gamma(self.gamma)
+        check_gamma(self.kernel_gamma)
         check_choice(self.normalization, "normalization", ("size", "feature-space"))
         check_number(self.max_instances, "max_instances", at_least=1, whole=True)
         check_number(self.n_components, "n_components", at_least=1, whole=True)
 
     def _learner(self, bags: Bags, task: Task) -> Learner:
-        gamma = resolve_gamma(self.gamma, bags)
+        # Wider than the prototype methods' kernel: a mean over a bag must average its noise away.
+        gamma = float(self.kernel_gamma or 1 / (2 * total_variance(bags)))
         lengths = np.ones(len(bags))
         if self.normalization == "feature-space":
             lengths = np.sqrt(own_mean_kernel(bags, gamma))
-        if bags.n_instances <= self.max_instances:
+        if bags.n_instances <= self.max_instances and len(bags) <= MAX_EXACT_BAGS:
             gram = mean_kernel(bags, bags, gamma)
             gram /= lengths
             gram /= lengths[:, None]
             machine = GramMachine(gram, self.C, self.standardize)
             return partial(self._learn, machine, bags, 1 / lengths, gamma)
-        landmarks = singletons(sample_instances(bags, self.n_components, task.rng))
+        count = min(self.n_components, bags.n_instances)
+        require_memory(24 * len(bags) * count, "SetKernelSVM", "lower n_components")
         note(
-            f"SetKernelSVM approximates its kernel from {len(landmarks):,} of the "
-            f"{bags.n_instances:,} instances; raise max_instances for the exact kernel."
+            f"SetKernelSVM approximates its kernel from {count:,} of the {bags.n_instances:,} "
+            f"instances; it is exact up to max_instances={self.max_instances:,} in "
+            f"{MAX_EXACT_BAGS:,} bags."
         )
-        values, vectors = np.linalg.eigh(mean_kernel(landmarks, landmarks, gamma))
-        keep = values > 1e-5 * values[-1]
-        whitening = vectors[:, keep] / np.sqrt(values[keep])
-        features = mean_kernel(bags, landmarks, gamma) @ whitening / lengths[:, None]
+        nystrom = NystromMap.fit(bags, Standardizer.identity(bags), "rbf", gamma, count, task.rng)
+        landmarks = singletons(nystrom.landmarks)
+        # The map is linear in the kernel, so it is applied to each bag's mean, not to instances.
+        features = mean_kernel(bags, landmarks, gamma) @ nystrom.whitening
+        features /= lengths[:, None]
         linear = feature_machine(features, self.C, self.standardize)
-        return partial(self._learn, linear, landmarks, whitening, gamma)
+        return partial(self._learn, linear, landmarks, nystrom.whitening, gamma)
 
     def _learn(
         self, machine: Machine, basis: Bags, to_basis: Array, gamma: float, task: Task

@@ -5,9 +5,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from sklearn.svm import SVC
 
+from bagwise._models.linear.svm import fit_svm
 from bagwise._models.task import Task
 from bagwise._support.memory import require_memory
 from bagwise._support.typing import Array
+
+_MAX_GRAM_ROWS = 1000
 
 
 class Fit(NamedTuple):
@@ -53,7 +56,6 @@ class _FewRows:
     """A linear SVM through its kernel matrix, which is exact and quick for few rows."""
 
     def __init__(self, features: Array, C: float, rescale: bool) -> None:
-        require_memory(16 * len(features) ** 2, f"An SVM on {len(features):,} bags")
         self.features, self.dual = features, GramMachine(features @ features.T, C, rescale)
 
     def fit(self, task: Task, train: Array) -> Fit:
@@ -61,6 +63,24 @@ class _FewRows:
         return fit._replace(weights=fit.weights @ self.features)
 
 
+class _ManyRows:
+    """A linear SVM by coordinate ascent, on centred features since it penalises the intercept."""
+
+    def __init__(self, features: Array, C: float, rescale: bool) -> None:
+        self.means = features.mean(axis=0)
+        features -= self.means
+        variance = np.einsum("ij,ij->", features, features) / len(features)
+        self.spread = np.sqrt(variance) if variance > 1e-9 * (self.means @ self.means) else 1.0
+        features /= self.spread
+        self.features, self.C = features, C if rescale else C * self.spread**2
+
+    def fit(self, task: Task, train: Array) -> Fit:
+        costs = self.C * task.weights[train]
+        scaled, offset = fit_svm(self.features[train], task.y[train], costs)
+        weights = scaled / self.spread
+        return Fit(weights, offset - float(weights @ self.means), self.features @ scaled + offset)
+
+
 def feature_machine(features: Array, C: float, rescale: bool) -> Machine:
-    """A linear SVM; with `rescale`, C is for features of total variance 1."""
-    return _FewRows(features, C, rescale)
+    """A linear SVM, which may overwrite `features`. With `rescale`, C is for total variance 1."""
+    return (_FewRows if len(features) <= _MAX_GRAM_ROWS else _ManyRows)(features, C, rescale)

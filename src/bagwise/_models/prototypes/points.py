@@ -80,12 +80,12 @@ def total_variance(bags: Bags) -> float:
     return float(moments.squares.sum() / moments.count) or 1.0
 
 
-def check_gamma(gamma: Any) -> None:
-    """Require "scale" or a positive number."""
-    if not (isinstance(gamma, str) and gamma == "scale"):
-        check_number(gamma, "gamma, unless it is 'scale',", above=0)
+def check_gamma(gamma: float | None) -> None:
+    """Require None or a positive number."""
+    if gamma is not None:
+        check_number(gamma, "kernel_gamma", above=0)
 
 
-def resolve_gamma(gamma: float | str, bags: Bags) -> float:
+def resolve_gamma(gamma: float | None, bags: Bags) -> float:
     """The factor of squared distances in the Gaussian kernel."""
-    return 1 / total_variance(bags) if isinstance(gamma, str) else float(gamma)
+    return 1 / total_variance(bags) if gamma is None else float(gamma)
