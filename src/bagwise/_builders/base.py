@@ -1,0 +1,183 @@
+"""What the builders share: one item per bag on the way in, `Bags` on the way out."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.matrices import as_matrix, offsets_of, stored_values
+from bagwise._io.dataset import DataOptions
+from bagwise._support.typing import Array, Matrix
+
+
+class Examples:
+    """Raw examples, one per bag, with the details that pass through a builder untouched.
+
+    Indexed like `Bags`: a number gives one item, and a slice, mask or index array gives a subset.
+    """
+
+    def __init__(
+        self,
+        items: Array,
+        ids: Any,
+        *,
+        bag_info: Mapping[str, Any] | None = None,
+        bag_features: Array | None = None,
+        bag_feature_names: Sequence[str] | None = None,
+        categories: Mapping[str, Sequence[str]] | None = None,
+        options: DataOptions | None = None,
+    ) -> None:
+        self._items = items
+        self._options = options
+        self.ids = np.asarray(ids)
+        self.bag_info = {name: np.asarray(values) for name, values in (bag_info or {}).items()}
+        self.bag_features = bag_features
+        self.bag_feature_names = bag_feature_names
+        self.categories = categories
+
+    @property
+    def shape(self) -> tuple[int]:
+        """``(n_bags,)``, by which scikit-learn's splitters keep the collection whole."""
+        return (len(self),)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Examples({len(self):,} items)"
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
+            key = key[0]
+        if isinstance(key, Integral):
+            return self._item(int(key))
+        subset = copy.copy(self)
+        subset._items, subset.ids = self._items[key], self.ids[key]
+        subset.bag_info = {name: values[key] for name, values in self.bag_info.items()}
+        if self.bag_features is not None:
+            subset.bag_features = self.bag_features[key]
+        return subset
+
+    def _item(self, index: int) -> Any:
+        return self._items[index]
+
+    def _bags(
+        self,
+        instances: Matrix,
+        sizes: Any,
+        whole: Matrix,
+        names: Sequence[str],
+        instance_info: Mapping[str, Any],
+        bag_info: Mapping[str, Any],
+    ) -> Bags:
+        """What a builder made of these examples, joined to what they brought along."""
+        return Bags(
+            instances,
+            offsets_of(sizes),
+            ids=self.ids,
+            global_features=whole,
+            feature_names=names,
+            bag_features=self.bag_features,
+            bag_feature_names=self.bag_feature_names,
+            categories=self.categories,
+            instance_info=instance_info,
+            bag_info={**self.bag_info, **bag_info},
+        )
+
+
+class Builder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+    """The base of transformers that make `Bags` from raw examples."""
+
+    feature_names_out_: list[str]
+
+    def __init_subclass__(cls) -> None:
+        # Bags are no data frame, so scikit-learn's `transform_output` setting must not wrap them.
+        super().__init_subclass__(auto_wrap_output_keys=None)
+
+    def _learn(self, X: Any) -> list[str]:
+        """Check the parameters, set the fitted attributes and return the features' names."""
+        raise NotImplementedError
+
+    def _build(self, X: Any) -> Bags:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from the training examples, one item per bag. `y` is not used."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.feature_names_out_ = self._learn(X)
+        return self
+
+    def transform(self, X: Any) -> Bags:
+        """A bag for each item of `X`, with the whole item's vector in `global_features`."""
+        check_is_fitted(self, "feature_names_out_")
+        return self._build(X)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Bags:
+        """`fit`, then `transform`."""
+        X = list(X) if isinstance(X, Iterator) else X
+        return self.fit(X).transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the instances' features."""
+        check_is_fitted(self, "feature_names_out_")
+        return np.array(self.feature_names_out_, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
+
+
+def as_examples(X: Any, what: str) -> Examples:
+    """`X` as `Examples`, keeping any ids and bag details that it has."""
+    if not isinstance(X, Examples):
+        is_table = len(getattr(X, "shape", ())) == 2 or isinstance(X, Bags)
+        if is_table or isinstance(X, str | bytes | Mapping | set) or not np.iterable(X):
+            raise ValueError(
+                f"X must be a list of {what}, one for each bag, not this {type(X).__name__}."
+            )
+        items = objects(X.to_pylist() if hasattr(X, "to_pylist") else list(X))
+        ids = getattr(X, "ids", np.arange(len(items)))
+        X = Examples(items, ids, bag_info=getattr(X, "bag_info", None))
+    if not len(X):
+        raise ValueError(f"There are no {what}: give at least one.")
+    return X
+
+
+def objects(items: Sequence[Any]) -> Array:
+    """A 1-D array of the items themselves, which NumPy would otherwise stack or pad."""
+    return np.fromiter(items, object, len(items))
+
+
+def check_embed(embed: Any) -> None:
+    """Require None or a function."""
+    if embed is not None and not callable(embed):
+        raise ValueError(f"embed must be a function or None, not {embed!r}.")
+
+
+def embedded(embed: Callable[[Any], Any], batch: Any, width: int | None = None) -> Matrix:
+    """What the user's function makes of `batch`, checked."""
+    vectors = as_matrix(embed(batch), "The result of embed")
+    wanted = (len(batch), vectors.shape[1] if width is None else width)
+    if vectors.shape != wanted:
+        raise ValueError(
+            f"embed returned shape {vectors.shape} where {wanted} is needed: it must give a row "
+            "for each item, always of the same length."
+        )
+    if not np.isfinite(stored_values(vectors)).all():
+        raise ValueError("embed returned NaN or infinity: it must give finite numbers.")
+    return vectors
+
+
+def embedding_names(embed: Callable[[Any], Any], sample: Any) -> list[str]:
+    """A name for each number that the user's function gives."""
+    return [f"embedding {number + 1}" for number in range(embedded(embed, sample).shape[1])]

@@ -1,0 +1,194 @@
+"""Images as bags of patches."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from bagwise._bags.bags import Bags, name_bag
+from bagwise._bags.matrices import stack_rows
+from bagwise._builders.base import (
+    Builder,
+    as_examples,
+    check_embed,
+    embedded,
+    embedding_names,
+    objects,
+)
+from bagwise._builders.passages import covering_starts
+from bagwise._builders.pixels import load_pixels, pillow, resize
+from bagwise._compute.threads import map_threads
+from bagwise._support.checks import check_number, import_extra
+from bagwise._support.messages import progress
+from bagwise._support.parameters import parameters
+from bagwise._support.saveable import saveable
+from bagwise._support.typing import Array, Matrix
+
+_CHANNELS = ("lightness", "green to red", "blue to yellow")
+_HUES = ("red", "yellow", "green", "cyan", "blue", "magenta")
+_SCALES = {"fine": 1.0, "medium": 2.0, "coarse": 4.0}
+_EDGES = ("vertical", "rising", "horizontal", "falling")
+_PATTERNS = (*(f"{count} of 8 neighbours as bright" for count in range(9)), "irregular")
+_NAMES = (
+    *_CHANNELS,
+    *(f"{hue} hue" for hue in _HUES),
+    *(f"{scale} detail" for scale in _SCALES),
+    *(f"{direction} edges" for direction in _EDGES),
+    *(f"texture: {pattern}" for pattern in _PATTERNS),
+    *(f"spread of {channel}" for channel in _CHANNELS),
+)
+
+
+@saveable("ImageBuilder")
+@parameters
+class ImageBuilder(Builder):
+    """Make a bag of square patches from each image, with the whole image as its global vector.
+
+    `X` is a list of paths, arrays or Pillow images, of any sizes. The features are the mean and
+    spread of CIELAB colour, six hues, detail at three scales, edges in four directions and local
+    binary patterns. `instance_info` holds each patch's ``x``, ``y``, ``width`` and ``height`` in
+    pixels of the upright, full-size image, which is ``bag_info["image"]``. Needs the ``image``
+    extra.
+
+    Parameters
+    ----------
+    patch_size : int, default 32
+        The side of a patch, in pixels after any shrinking.
+    stride : int, optional
+        Pixels from one patch to the next; by default `patch_size`. The last patch of a row or
+        column is moved back to end at the image's edge.
+    max_side : int or None, default 512
+        An image with a longer side is shrunk to this first.
+    embed : callable, optional
+        Maps a uint8 array of shape (n, patch_size, patch_size, 3) to a matrix with n rows, in
+        place of the built-in features. It gets the whole image resized to one patch.
+    """
+
+    patch_size: int = 32
+    stride: int | None = None
+    max_side: int | None = 512
+    embed: Callable[[Array], Any] | None = None
+
+    def _check_parameters(self) -> None:
+        check_number(self.patch_size, "patch_size", at_least=1, whole=True)
+        if self.stride is not None:
+            check_number(self.stride, "stride", at_least=1, at_most=self.patch_size, whole=True)
+        if self.max_side is not None:
+            check_number(self.max_side, "max_side", at_least=self.patch_size, whole=True)
+        check_embed(self.embed)
+
+    def _learn(self, X: Any) -> list[str]:
+        self._check_parameters()
+        images = as_examples(X, "images")
+        pixels = load_pixels(images[0], name_bag(images.ids[0]))
+        if self.embed is None:
+            return list(_NAMES)
+        return embedding_names(self.embed, self._batch([pixels]))
+
+    def _build(self, X: Any) -> Bags:
+        self._check_parameters()
+        images = as_examples(X, "images")
+        # A user's function may hold a model that threads cannot share.
+        each: Any = map_threads if self.embed is None else map
+        vectors, boxes = [], []
+        for found, places in each(self._describe, zip(images, images.ids, strict=True)):
+            vectors.append(found)
+            boxes.append(places)
+            progress("Describing images", len(boxes), len(images))
+        return images._bags(
+            stack_rows([found[:-1] for found in vectors]),
+            [len(places) for places in boxes],
+            stack_rows([found[-1:] for found in vectors]),
+            self.feature_names_out_,
+            dict(zip(("x", "y", "width", "height"), np.concatenate(boxes).T, strict=True)),
+            {"image": objects([_reference(image) for image in images])},
+        )
+
+    def _describe(self, named: tuple[Any, Any]) -> tuple[Matrix, Array]:
+        """The vectors of one image's patches and, last, its own; and where the patches are."""
+        pixels = load_pixels(named[0], name_bag(named[1]))
+        full = np.array(pixels.shape[:2])
+        shrink = min(1.0, (self.max_side or full.max()) / full.max())
+        height, width = np.maximum(np.rint(full * shrink), 1).astype(int).tolist()
+        pixels = resize(pixels, height, width)
+        boxes = self._boxes(height, width)
+        if self.embed is None:
+            vectors = _colour_and_texture(pixels, boxes)
+        else:
+            batch = self._batch([pixels[y0:y1, x0:x1] for x0, y0, x1, y1 in boxes])
+            vectors = embedded(self.embed, batch, len(self.feature_names_out_))
+        corners = np.rint(boxes[:-1] * np.tile(full[::-1] / (width, height), 2)).astype(np.int64)
+        return vectors, np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+
+    def _boxes(self, height: int, width: int) -> Array:
+        """Left, top, right and bottom of each patch in reading order, then of the whole image."""
+        size, stride = self.patch_size, self.stride or self.patch_size
+        grid = np.meshgrid(*(covering_starts(side, size, stride) for side in (width, height)))
+        starts = np.column_stack([axis.ravel() for axis in grid])
+        patches = np.hstack([starts, np.minimum(starts + size, (width, height))])
+        return np.vstack([patches, [0, 0, width, height]])
+
+    def _batch(self, patches: list[Array]) -> Array:
+        size = self.patch_size
+        return np.stack([np.rint(resize(p, size, size) * 255).astype(np.uint8) for p in patches])
+
+
+def _reference(image: Any) -> Any:
+    """The image as a path or an array, for whoever draws it."""
+    if isinstance(image, str | os.PathLike):
+        return os.fspath(image)
+    return load_pixels(image, "") if isinstance(image, pillow().Image) else np.asarray(image)
+
+
+def _colour_and_texture(pixels: Array, boxes: Array) -> Array:
+    """A row of the features in `_NAMES` for each box."""
+    color = import_extra("skimage.color", "image", "Describing images")
+    lab = np.moveaxis(color.rgb2lab(pixels), 2, 0).astype(np.float64)
+    planes = (*lab, *_hues(color.rgb2hsv(pixels)), *_edges(lab[0]), *_patterns(lab[0]))
+    means = [_box_means(plane, boxes) for plane in planes]
+    # Centring first keeps the variance of a flat image from drowning in rounding.
+    centred = lab - lab.mean(axis=(1, 2), keepdims=True)
+    variances = [_box_means(c**2, boxes) - _box_means(c, boxes) ** 2 for c in centred]
+    features = np.column_stack([*means, *np.sqrt(np.maximum(variances, 0))])
+    # Standardising would blow rounding noise in a constant feature up to full size.
+    return features.round(4).astype(np.float32)
+
+
+def _hues(hsv: Array) -> Iterator[Array]:
+    chroma = hsv[:, :, 1] * hsv[:, :, 2]
+    return _circular_bins(hsv[:, :, 0], chroma, len(_HUES))
+
+
+def _edges(lightness: Array) -> Iterator[Array]:
+    slopes = [
+        [ndimage.gaussian_filter(lightness, sigma, order=order) for order in ((1, 0), (0, 1))]
+        for sigma in _SCALES.values()
+    ]
+    strengths = [np.hypot(down, across) for down, across in slopes]
+    yield from strengths
+    yield from _circular_bins(np.arctan2(*slopes[0]) / np.pi, strengths[0], len(_EDGES))
+
+
+def _patterns(lightness: Array) -> Iterator[Array]:
+    feature = import_extra("skimage.feature", "image", "Describing images")
+    # Without padding, the image's border would count as an edge against black.
+    levels = np.pad(np.rint(lightness * 2.55).astype(np.uint8), 1, mode="edge")
+    codes = feature.local_binary_pattern(levels, 8, 1, method="uniform")[1:-1, 1:-1]
+    return (codes == code for code in range(len(_PATTERNS)))
+
+
+def _circular_bins(turns: Array, weights: Array, n_bins: int) -> Iterator[Array]:
+    """Each pixel's weight, shared between the two bins nearest to its angle."""
+    position = ((turns % 1) * n_bins).astype(np.float32)
+    for centre in range(n_bins):
+        distance = np.abs(position - centre)
+        yield weights * np.maximum(1 - np.minimum(distance, n_bins - distance), 0)
+
+
+def _box_means(plane: Array, boxes: Array) -> Array:
+    sums = np.zeros((plane.shape[0] + 1, plane.shape[1] + 1))
+    sums[1:, 1:] = plane.cumsum(axis=1, dtype=np.float64).cumsum(axis=0)
+    x0, y0, x1, y1 = boxes.T
+    return (sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]) / ((x1 - x0) * (y1 - y0))

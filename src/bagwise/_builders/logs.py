@@ -1,0 +1,209 @@
+"""Reading an event log and the labels of its periods."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bagwise._bags import cells
+from bagwise._bags.grouping import Grouping, row_ids
+from bagwise._bags.names import as_names, option
+from bagwise._bags.raw_table import Table
+from bagwise._builders import details
+from bagwise._builders.dates import ORDERS
+from bagwise._builders.periods import Log, Periods, Span, changes
+from bagwise._builders.times import Times, read_times
+from bagwise._io import label_columns
+from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.tables import read_table
+from bagwise._support.checks import first_few
+from bagwise._support.messages import note
+from bagwise._support.typing import Array
+
+_PERIOD_COLUMNS = ("period", "month", "week", "day", "date", "quarter", "year")
+_KEY = "entity and period"
+
+
+@dataclass(frozen=True)
+class LogFormat:
+    """The columns of a log beside its entity, and how its times are read and cut."""
+
+    time: tuple[str, ...]
+    action: tuple[str, ...]
+    amounts: tuple[str, ...]
+    period: Any
+    timezone: str | None
+    date_format: str | None
+
+
+def read_log(
+    source: Any, form: LogFormat, options: DataOptions, predicting: bool = False
+) -> tuple[Periods, Array | None]:
+    """The periods of a log whose entities are in the columns ``options.bag``, and their labels."""
+    span, options = Span.of(form.period, "period"), details.usable(options, predicting)
+    if not options.bag:
+        raise ValueError("Name the column that says whose event each row is: entity= (--bag COL).")
+    as_typed = [*options.bag, *form.time, *form.action, *options.label, *options.categorical]
+    as_typed += as_names(options.group) + as_names(options.instance_label)
+    table = read_table(source, options, text=as_typed, expect=form.amounts)
+    entities = Grouping.of(table, [table.find(name) for name in options.bag])
+    times = _times(table, form, span)
+    order = np.lexsort((times.order, entities.bag_of_row))
+    entity = entities.bag_of_row[order]
+    numbers = span.numbers(None if times.local is None else times.local[order], entity)
+    marks = changes(entity, numbers)
+    starts = np.flatnonzero(marks)
+    action, action_names = _actions(table, form.action)
+    log = Log(
+        entity,
+        (times.order if times.local is None else times.local)[order],
+        times.local is not None,
+        action[order],
+        action_names,
+        {name: _amounts(table, name)[order] for name in form.amounts},
+        table.rows[order],
+        _event_labels(table, options, predicting, order),
+        span,
+        np.append(starts, len(order)),
+    )
+    owners, names = entities.ids[entity[starts]], span.names(numbers[starts])
+    period_of_row = np.empty(len(order), np.int64)
+    period_of_row[order] = np.cumsum(marks) - 1
+    grouping = Grouping(period_of_row, _ids(owners, names, span))
+    form = replace(form, date_format=times.date_format)
+    dataset = _labelled(table, grouping, owners, form, span, options, predicting)
+    kept = details.positions(dataset)
+    periods = Periods(kept, **details.details(dataset))
+    own = {"entity": owners[kept], "period": names[kept], "group": owners[kept]}
+    periods.bag_info = own | periods.bag_info
+    periods._log, periods._date_format = log, times.date_format
+    return periods, dataset.y
+
+
+def _times(table: Table, form: LogFormat, span: Span) -> Times:
+    names = [table.find(name) for name in form.time]
+    times = Times(table.rows, None)
+    if names:
+        times = read_times(table, names, form.timezone, form.date_format)
+    if span.needs_dates and times.local is None:
+        remedy = f"name the column of times with {option('time', 'COLUMN')}"
+        if names:
+            meanings = f"{option('date_format', 'unix')} or {option('date_format', 'excel')}"
+            remedy = f"say what the numbers in {names[0]!r} mean, as {meanings}"
+        raise ValueError(
+            f"The period {form.period!r} needs dates: {remedy}, or give a number of events as "
+            "the period."
+        )
+    return times
+
+
+def _actions(table: Table, names: Sequence[str]) -> tuple[Array, list[str]]:
+    if not names:
+        return np.zeros(len(table), np.int64), ["event"]
+    parts = [table.text(name).cast(pa.string()).fill_null("(blank)") for name in names]
+    codes, levels = cells.encode(pc.binary_join_element_wise(*parts, "|"))
+    return codes, levels.to_pylist()
+
+
+def _amounts(table: Table, name: str) -> Array:
+    values = table.numbers(table.find(name))
+    if (infinite := np.isinf(values)).any():
+        place = table.place(int(infinite.argmax()))
+        raise ValueError(f"Column {name!r} is infinite in {place}: correct it.")
+    return values
+
+
+def _event_labels(
+    table: Table, options: DataOptions, predicting: bool, order: Array
+) -> Array | None:
+    name = options.instance_label
+    if name is None or (predicting and table.lookup(name) is None):
+        return None
+    return label_columns.instance_labels(table, table.find(name))[order]
+
+
+def _ids(owners: Array, names: Array, span: Span) -> Array:
+    return (
+        owners if span.unit == "all" else np.char.add(np.char.add(owners.astype(str), "|"), names)
+    )
+
+
+def _labelled(
+    table: Table,
+    grouping: Grouping,
+    owners: Array,
+    form: LogFormat,
+    span: Span,
+    options: DataOptions,
+    predicting: bool,
+) -> Dataset:
+    """Stand-ins for the periods that are bags, with their labels."""
+    dataset = details.from_table(table, grouping, options, predicting)
+    own = details.own_labels(table, grouping, options, predicting)
+    has_label = ~label_columns.unlabelled(own) if own else np.ones(len(owners), bool)
+    joining = options
+    if options.labels is not None and span.unit != "all":
+        keyed = _keyed_labels(options, form, span, owners, grouping.ids)
+        has_label = np.isin(grouping.ids, keyed[_KEY].to_pylist())
+        joining = replace(options, labels=keyed, bag=(_KEY,))
+    history = _before_first(has_label, owners)
+    if history.any() and not predicting:
+        note(
+            f"{history.sum():,} periods before their entity's first label, such as "
+            f"{first_few(grouping.ids[history][:1])}, serve as history only."
+        )
+        dataset = replace(dataset, bags=dataset.bags[~history])
+    dataset = details.labelled(dataset, own, joining, predicting)
+    path = None if dataset.options.labels is None else options.labels
+    return replace(dataset, options=replace(dataset.options, labels=path))
+
+
+def _before_first(has_label: Array, owners: Array) -> Array:
+    """The periods that come before a first labelled one of their entity."""
+    starts = np.flatnonzero(changes(owners))
+    places = np.arange(len(owners))
+    first = np.fmin.reduceat(np.where(has_label, places, np.nan), starts)
+    return places < np.repeat(first, np.diff(starts, append=len(owners)))
+
+
+def _keyed_labels(
+    options: DataOptions, form: LogFormat, span: Span, owners: Array, ids: Array
+) -> Any:
+    """The label table with one column of period ids in place of its entity and period."""
+    reading = DataOptions(encoding=options.encoding, decimal=options.decimal)
+    expect = [*options.bag, *options.label]
+    table = read_table(options.labels, reading, all_text=True, expect=expect)
+    keys = [table.find(name) for name in options.bag]
+    entities = np.array(row_ids(table, keys).to_pylist(), str)
+    taken = [*keys, *map(table.lookup, (*options.label, *options.global_columns))]
+    candidates = map(table.lookup, ("period", *form.time[:1], str(form.period), *_PERIOD_COLUMNS))
+    if column := next((name for name in candidates if name and name not in taken), None):
+        keyed = _ids(entities, _period_names(table, column, form, span), span).tolist()
+        return table.data.drop_columns([*keys, column]).append_column(_KEY, pa.array(keyed))
+    if len(set(entities)) < len(entities):
+        raise ValueError(
+            f"{table.source} has several rows for one entity: name the column that says which "
+            "period each is for 'period'."
+        )
+    note(f"{table.source} has no column 'period', so each row holds for all its entity's periods.")
+    periods: dict[str, list[str]] = {}
+    for owner, name in zip(owners.astype(str).tolist(), ids.tolist(), strict=True):
+        periods.setdefault(owner, []).append(name)
+    pairs = [(row, name) for row, key in enumerate(entities) for name in periods.get(key, [key])]
+    rows, keyed = map(list, zip(*pairs, strict=True))
+    return table.data.drop_columns(keys).take(rows).append_column(_KEY, pa.array(keyed))
+
+
+def _period_names(table: Table, column: str, form: LogFormat, span: Span) -> Array:
+    """The period of each row, which gives either its name or any time within it."""
+    text = table.text(column).fill_null("")
+    if not span.needs_dates or cells.matches(text, r"^\d{4}(-\d\d|-Q\d)?$").all():
+        return np.array(text.to_pylist(), str)
+    order = form.date_format if form.date_format in ORDERS else None
+    local = read_times(table, [column], form.timezone, order).local
+    if local is None:
+        raise ValueError(f"Column {column!r} of {table.source} must hold a date in each period.")
+    return span.names(span.containing(local))

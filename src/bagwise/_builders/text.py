@@ -1,0 +1,247 @@
+"""Documents as bags of passages (Zhang, He, Si and Lawrence 2013, section 4.2)."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from sklearn.preprocessing import normalize
+
+from bagwise._bags.bags import Bags, name_bag
+from bagwise._bags.matrices import expand_ranges, offsets_of, stack_rows
+from bagwise._builders.base import (
+    Builder,
+    Examples,
+    as_examples,
+    check_embed,
+    embedded,
+    embedding_names,
+    objects,
+)
+from bagwise._builders.passages import Passages, find_words, split_passages
+from bagwise._support.checks import check_choice, check_number, first_few, import_extra
+from bagwise._support.messages import note, progress
+from bagwise._support.parameters import parameters
+from bagwise._support.saveable import expect_array, saveable
+from bagwise._support.typing import Array, Matrix
+
+_BATCH = 256
+
+
+@saveable("TextBuilder")
+@parameters
+class TextBuilder(Builder):
+    """Make a bag of passages from each document, with the whole document as its global vector.
+
+    `X` is a list of strings. A term's weight is ``(1 + log count) * idf``, and each vector has
+    length 1 before any reduction. `instance_info` holds each passage's ``text`` and its character
+    offsets ``start`` and ``stop`` in ``bag_info["text"]``.
+
+    Parameters
+    ----------
+    unit : {"window", "sentence", "paragraph"}, default "window"
+        What an instance is.
+    window : int, default 50
+        Words in a window, stop words included.
+    stride : int, optional
+        Words from the start of one window to the next; by default half a window.
+    stop_words : "english", list of str or None, default "english"
+    stem : str or None, default "english"
+        The language of a Snowball stemmer, which needs the ``text`` extra.
+    min_df : int, default 2
+        A term must occur in this many training documents.
+    max_terms : int or None, default 50,000
+        Keep at most this many terms, those in the most documents.
+    n_components : int, optional
+        Reduce to this many principal components of the training documents; the paper has 249.
+        Without it the bags are sparse, with a feature per term.
+    embed : callable, optional
+        Maps a list of strings to a matrix with a row for each, in place of tf-idf and reduction.
+
+    Attributes
+    ----------
+    terms_ : list of str
+    idf_ : array of shape (n_terms,)
+    components_ : array of shape (n_components, n_terms), or None
+    """
+
+    unit: str = "window"
+    window: int = 50
+    stride: int | None = None
+    stop_words: str | Sequence[str] | None = "english"
+    stem: str | None = "english"
+    min_df: int = 2
+    max_terms: int | None = 50_000
+    n_components: int | None = None
+    embed: Callable[[list[str]], Any] | None = None
+
+    def _check_parameters(self) -> None:
+        check_choice(self.unit, "unit", ("window", "sentence", "paragraph"))
+        check_number(self.window, "window", at_least=1, whole=True)
+        check_number(self.min_df, "min_df", at_least=1, whole=True)
+        if self.stride is not None:
+            check_number(self.stride, "stride", at_least=1, at_most=self.window, whole=True)
+        for name in ("max_terms", "n_components"):
+            if getattr(self, name) is not None:
+                check_number(getattr(self, name), name, at_least=1, whole=True)
+        check_embed(self.embed)
+        if self.embed is not None and self.n_components is not None:
+            raise ValueError(
+                "n_components reduces tf-idf only: with embed, add InstanceTransformer(PCA(...))."
+            )
+
+    def _learn(self, X: Any) -> list[str]:
+        self._check_parameters()
+        texts = list(_documents(X))
+        if self.embed is not None:
+            return embedding_names(self.embed, texts[:1])
+        self.stop_words_ = _stop_words(self.stop_words)
+        words = [find_words(text) for text in texts]
+        term_of = self._terms(chain.from_iterable(words))
+        self._learn_terms([{term_of[word] for word in document} for document in words])
+        self.components_: Array | None = None
+        self.mean_: Array | None = None
+        if self.n_components is None:
+            return self.terms_
+        sizes = np.array([len(document) for document in words])
+        documents = self._tf_idf(self._columns(words, term_of), offsets_of(sizes)[:-1], sizes)
+        self.components_, self.mean_ = _principal_components(documents, self.n_components)
+        strongest = np.argsort(-np.abs(self.components_), axis=1)[:, :3]
+        return [
+            f"component {number} ({', '.join(self.terms_[term] for term in terms)})"
+            for number, terms in enumerate(strongest, 1)
+        ]
+
+    def _learn_terms(self, documents: list[set[str]]) -> None:
+        counts = Counter(chain.from_iterable(documents))
+        common = [term for term, count in counts.items() if term and count >= self.min_df]
+        if not common:
+            raise ValueError(
+                f"No term occurs in {self.min_df} of the {len(documents):,} documents: give more "
+                "text, lower min_df, or set stop_words to None."
+            )
+        common.sort(key=lambda term: (-counts[term], term))
+        self.terms_ = sorted(common[: self.max_terms])
+        found_in = np.array([counts[term] for term in self.terms_])
+        self.idf_ = 1 + np.log((1 + len(documents)) / (1 + found_in))
+
+    def _build(self, X: Any) -> Bags:
+        self._check_parameters()
+        documents = _documents(X)
+        texts = list(documents)
+        stride = self.stride or max(self.window // 2, 1)
+        cuts = [split_passages(text, self.unit, self.window, stride) for text in texts]
+        if blank := [name for name, cut in zip(documents.ids, cuts, strict=True) if not cut.words]:
+            note(f"No words were found in {first_few(blank)}; each is a bag of one blank passage.")
+        passages = [
+            text[start:stop]
+            for text, cut in zip(texts, cuts, strict=True)
+            for start, stop in zip(cut.start, cut.stop, strict=True)
+        ]
+        if self.embed is None:
+            instances, whole = self._vectors(cuts)
+        else:
+            instances, whole = self._embed(self.embed, passages), self._embed(self.embed, texts)
+        info = {
+            "text": objects(passages),
+            "start": np.concatenate([cut.start for cut in cuts]),
+            "stop": np.concatenate([cut.stop for cut in cuts]),
+        }
+        sizes, names = [len(cut.start) for cut in cuts], self.feature_names_out_
+        return documents._bags(instances, sizes, whole, names, info, {"text": objects(texts)})
+
+    def _embed(self, embed: Callable[[list[str]], Any], texts: list[str]) -> Matrix:
+        parts = []
+        for start in range(0, len(texts), _BATCH):
+            batch = texts[start : start + _BATCH]
+            parts.append(embedded(embed, batch, len(self.feature_names_out_)))
+            progress("Embedding text", start + len(batch), len(texts))
+        return stack_rows(parts)
+
+    def _vectors(self, cuts: list[Passages]) -> tuple[Matrix, Matrix]:
+        """The vectors of all passages, and those of the whole documents."""
+        words = [cut.words for cut in cuts]
+        columns = self._columns(words, self._terms(chain.from_iterable(words)))
+        lengths = np.array([len(document) for document in words])
+        offsets = offsets_of(lengths)[:-1]
+        first = np.concatenate([cut.first_word + at for cut, at in zip(cuts, offsets, strict=True)])
+        passages = self._tf_idf(columns, first, np.concatenate([cut.n_words for cut in cuts]))
+        return self._reduce(passages), self._reduce(self._tf_idf(columns, offsets, lengths))
+
+    def _terms(self, words: Iterable[str]) -> dict[str, str]:
+        """Each distinct word's term; that of a stop word is empty."""
+        folded = {word: _fold(word) for word in set(words)}
+        kept = list(set(folded.values()).difference(self.stop_words_))
+        stems = dict(zip(kept, _stems(kept, self.stem), strict=True))
+        return {word: stems.get(plain, "") for word, plain in folded.items()}
+
+    def _columns(self, documents: list[list[str]], term_of: dict[str, str]) -> Array:
+        """The column of every word of every document, or -1."""
+        places = {term: place for place, term in enumerate(self.terms_)}
+        column_of = {word: places.get(term, -1) for word, term in term_of.items()}
+        return np.fromiter(map(column_of.__getitem__, chain.from_iterable(documents)), np.int32)
+
+    def _tf_idf(self, columns: Array, first: Array, sizes: Array) -> Matrix:
+        """A row for each stretch of `sizes` words from `first`."""
+        expect_array(self.idf_, "idf_", "f", len(self.terms_))
+        rows = np.repeat(np.arange(len(sizes)), sizes)
+        columns = columns[expand_ranges(first, sizes)]
+        known = columns >= 0
+        entries = (np.ones(known.sum()), (rows[known], columns[known]))
+        matrix = sparse.csr_matrix(entries, shape=(len(sizes), len(self.terms_)))
+        matrix.data = (1 + np.log(matrix.data)) * self.idf_[matrix.indices]
+        return normalize(matrix, copy=False)
+
+    def _reduce(self, matrix: Matrix) -> Matrix:
+        if self.components_ is None:
+            return matrix
+        return matrix @ self.components_.T - self.components_ @ self.mean_
+
+
+def _documents(X: Any) -> Examples:
+    documents = as_examples(X, "documents")
+    for text, name in zip(documents, documents.ids, strict=True):
+        if not isinstance(text, str):
+            raise ValueError(
+                f"The document of {name_bag(name)} is of type {type(text).__name__}: give its "
+                "text as a string, or leave it and its label out."
+            )
+    return documents
+
+
+def _fold(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).lower().replace("’", "'")
+
+
+def _stop_words(choice: Any) -> list[str]:
+    if choice is None or isinstance(choice, str) or not np.iterable(choice):
+        if choice not in (None, "english"):
+            raise ValueError(f"stop_words is 'english', a list of words or None, not {choice!r}.")
+        choice = ENGLISH_STOP_WORDS if choice else ()
+    return sorted({_fold(str(word)) for word in choice})
+
+
+def _stems(words: list[str], language: str | None) -> list[str]:
+    if language is None:
+        return words
+    snowball = import_extra("snowballstemmer", "text", "Stemming (off with stem=None)")
+    check_choice(language, "stem", [None, *snowball.algorithms()])
+    return list(snowball.stemmer(language).stemWords(words))
+
+
+def _principal_components(documents: Matrix, wanted: int) -> tuple[Array, Array]:
+    """The directions in which the documents vary most, and their mean."""
+    possible = min(wanted, min(documents.shape) - 1)
+    if possible < 1 or not (documents[1:] != documents[:-1]).nnz:
+        raise ValueError("The documents differ too little to reduce: set n_components to None.")
+    # The seed only starts an iteration that converges to the exact components.
+    pca = PCA(possible, svd_solver="arpack", random_state=0).fit(documents)
+    varies = pca.singular_values_ > 1e-6 * pca.singular_values_[0]
+    if varies.sum() < wanted:
+        note(f"The training documents give only {varies.sum()} of the {wanted} components.")
+    return pca.components_[varies], np.asarray(pca.mean_).ravel()
