@@ -1,0 +1,1 @@
+"""The members of AutoMIL and the rules that pick them."""

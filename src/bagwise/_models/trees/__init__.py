@@ -1,0 +1,1 @@
+"""The parts of the bag forest and of bag boosting."""

@@ -1,0 +1,121 @@
+"""Features as whole numbers on a fine grid, which is how the trees see them.
+
+A split is a comparison, so it turns a rounding error into another answer. On the grid, values that
+differ only by rounding are equal, and a column's offset and scale are gone.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.matrices import dense, row_range, stored_values
+from bagwise._compute.passes import BLOCK_VALUES
+from bagwise._compute.summaries import bag_extremes
+from bagwise._preprocessing.scaling import MOSTLY_ZERO
+from bagwise._support.saveable import expect_array, expect_indices, saveable
+from bagwise._support.typing import Array, Matrix
+
+_STEPS_PER_SPREAD = 1 << 14
+_SAMPLE_ROWS = 256
+_LARGEST_CODE = 1e30
+
+
+@saveable("grid")
+@dataclass(frozen=True)
+class Grid:
+    """The map ``round((x - center) * factor)`` for the `columns` that vary; NaN stays.
+
+    `center` is a median, so mostly-zero columns stay so. If nothing varies, one column of zeros
+    is left.
+    """
+
+    width: int
+    columns: Array
+    center: Array
+    factor: Array
+    is_sparse: bool
+
+    def __post_init__(self) -> None:
+        expect_indices(self.columns, "columns", self.width)
+        expect_array(self.center, "center", "f", len(self.columns))
+        expect_array(self.factor, "factor", "f", len(self.columns))
+
+    @classmethod
+    def fit(cls, matrix: Matrix) -> "Grid":
+        """The grid for a matrix; it depends on the values and not on how they are stored."""
+        n_rows, width = matrix.shape
+        extremes = bag_extremes(Bags(matrix, np.array([0, n_rows])))
+        low, high = (dense(extreme).ravel().astype(np.float64) for extreme in extremes)
+        varies = high - low > 1e-12 * np.abs(high)
+        columns = np.flatnonzero(varies | (_has_blanks(matrix) & ~np.isnan(high)))
+        if not len(columns):
+            return cls(width, np.zeros(1, np.int64), np.zeros(1), np.zeros(1), False)
+        sample = matrix[:: -(-n_rows // _SAMPLE_ROWS)][:, columns].astype(np.float64)
+        center = _medians(sample)
+        deviations = sparse.coo_matrix(_minus(sample, center))
+        spread = _spreads(deviations, center, np.where(varies, high - low, 1.0)[columns])
+        is_sparse = deviations.count_nonzero() < MOSTLY_ZERO * sample.shape[0] * len(columns)
+        return cls(width, columns, center, _STEPS_PER_SPREAD / spread, bool(is_sparse))
+
+    def __call__(self, matrix: Matrix) -> Matrix:
+        """The codes in float32, as a CSR matrix if `is_sparse`."""
+        if matrix.shape[1] != self.width:
+            raise ValueError(
+                f"The model holds {self.width} features and the data has {matrix.shape[1]}."
+            )
+        n_rows, step = matrix.shape[0], max(1, BLOCK_VALUES // 16 // len(self.columns))
+        if self.is_sparse:
+            codes = sparse.csr_matrix(_minus(self._kept(sparse.csr_matrix(matrix)), self.center))
+            codes.data = _rounded(codes.data * self.factor[codes.indices]).astype(np.float32)
+            codes.eliminate_zeros()
+            codes.sort_indices()
+            return codes
+        codes = np.empty((n_rows, len(self.columns)), np.float32)
+        for start in range(0, n_rows, step):
+            part = dense(self._kept(row_range(matrix, start, min(start + step, n_rows))))
+            codes[start : start + step] = _rounded((part - self.center) * self.factor)
+        return codes
+
+    def _kept(self, matrix: Matrix) -> Matrix:
+        return matrix if len(self.columns) == self.width else matrix[:, self.columns]
+
+
+def _rounded(values: Array) -> Array:
+    return np.rint(np.clip(values, -_LARGEST_CODE, _LARGEST_CODE, out=values), out=values)
+
+
+def _has_blanks(matrix: Matrix) -> Array:
+    if not sparse.issparse(matrix):
+        return np.isnan(matrix.min(axis=0))
+    blank = matrix.indices[np.isnan(stored_values(matrix))]
+    return np.bincount(blank, minlength=matrix.shape[1]) > 0
+
+
+def _medians(sample: Matrix) -> Array:
+    """Each column's lower median, which is one of its values; 0 if it has none."""
+    center = np.zeros(sample.shape[1])
+    full = np.flatnonzero(2 * np.asarray((sample != 0).sum(axis=0)).ravel() >= sample.shape[0])
+    values = np.sort(dense(sample[:, full]), axis=0)
+    middle = np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0) // 2
+    center[full] = np.nan_to_num(values[middle, np.arange(len(full))])
+    return center
+
+
+def _minus(matrix: Matrix, center: Array) -> Matrix:
+    if not sparse.issparse(matrix):
+        return matrix - center
+    return matrix - sparse.csr_matrix(center)[np.zeros(matrix.shape[0], np.int64)]
+
+
+def _spreads(deviations: Matrix, center: Array, ranges: Array) -> Array:
+    """Each column's median deviation beyond rounding, or its range if the sample shows none."""
+    sizes = np.abs(deviations.data)
+    real = sizes > 1e-12 * np.maximum(np.abs(center), ranges)[deviations.col]
+    sizes, columns = sizes[real], deviations.col[real]
+    counts = np.bincount(columns, minlength=len(center))
+    middles = (np.cumsum(counts) - 1 - counts // 2)[counts > 0]
+    spreads = ranges.copy()
+    spreads[counts > 0] = sizes[np.lexsort((sizes, columns))][middles]
+    return spreads

@@ -1,0 +1,59 @@
+"""A linear score for the trees to start from, since they are slow to learn an oblique direction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.functions import BagFunction
+from bagwise._bags.matrices import stored_values
+from bagwise._kernels.columns import all_finite
+from bagwise._models.misvm_bag import MISVM
+from bagwise._models.task import Task
+from bagwise._support.saveable import expect_array, saveable
+from bagwise._support.typing import Array, Matrix
+
+
+@saveable("linear_start")
+@dataclass(frozen=True)
+class LinearStart:
+    """``codes @ weights + intercept``, where a blank counts as its column's median."""
+
+    weights: Array
+    intercept: float
+
+    def __post_init__(self) -> None:
+        expect_array(self.weights, "weights", "f", None)
+
+    @classmethod
+    def fit(cls, bags: Bags, task: Task, train: Array, pooling: BagFunction) -> "LinearStart":
+        """MI-SVM on the bags in the mask; a numeric target is cut at its mean."""
+        high = task.y > (task.y.mean() if task.kind == "regression" else 0)
+        if len(np.unique(high[train])) < 2:
+            return cls(np.zeros(bags.n_features), 0.0)
+        weights = train * task.weights / task.weights.mean()
+        svm = MISVM(pooling=pooling).fit(bags, high, weights)
+        return cls(svm.coef_[0].astype(np.float64), float(svm.intercept_[0]))
+
+    @classmethod
+    def mean(cls, lines: list["LinearStart"], slope: float, shift: float) -> "LinearStart":
+        """`slope` times the mean of the scores, plus `shift`."""
+        weights = np.mean([line.weights for line in lines], axis=0)
+        intercept = np.mean([line.intercept for line in lines])
+        return cls(slope * weights, float(slope * intercept + shift))
+
+    def __call__(self, codes: Matrix) -> Array:
+        """A score per row, in double precision without a copy of `codes`."""
+        if sparse.issparse(codes):
+            return filled(codes) @ self.weights + self.intercept
+        return np.einsum("ij,j->i", filled(codes), self.weights) + self.intercept
+
+
+def filled(codes: Matrix) -> Matrix:
+    """`codes` with 0, the code of the median, in its blanks."""
+    if all_finite(stored_values(codes)):
+        return codes
+    codes = codes.copy()
+    np.nan_to_num(stored_values(codes), copy=False)
+    return codes
