@@ -1,0 +1,153 @@
+"""The commands and their flags. Each one's work lies in a module that loads when it runs."""
+
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from bagwise import __version__
+from bagwise._cli.flags import (
+    MODEL_NAME,
+    Command,
+    data_flags,
+    model_flags,
+    target_flags,
+    threads_flag,
+)
+from bagwise._cli.session import exit_status
+from bagwise._models.catalog import MODELS
+
+_MODELS = f"Models: {', '.join(MODELS)}."
+_report_flag = click.option("--report", metavar="FILE.html", help="Write a report to hand on.")
+_json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class _Program(click.Group):
+    command_class = Command
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def main(self, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]
+        run = super().main
+        sys.exit(exit_status(lambda: run(*args, **kwargs, standalone_mode=False)))
+
+
+@click.group(
+    "bagwise",
+    cls=_Program,
+    invoke_without_command=True,
+    subcommand_metavar="COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="bagwise")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Multiple-instance learning: which bags are positive, and which instances made them so.
+
+    \b
+    bagwise evaluate visits.csv --bag patient --label outcome
+    bagwise fit visits.csv --bag patient --label outcome -o model.bagwise
+    bagwise predict model.bagwise new.csv -o scores.csv --instances rows.csv
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+@main.command()
+@click.option("--out", default="bagwise-demo", metavar="DIR", help="By default, bagwise-demo.")
+def demo(out: str) -> None:
+    """Train, evaluate and report on bags of handwritten digits."""
+    from bagwise._cli.demo import run_demo
+
+    run_demo(Path(out))
+
+
+@main.command()
+@click.argument("data")
+@_json_flag
+@data_flags
+@target_flags
+def inspect(**flags: Any) -> None:
+    """Show how DATA is understood, and anything suspicious in it."""
+    from bagwise._cli.inspecting import run_inspect
+
+    run_inspect(**flags)
+
+
+@main.command(epilog=_MODELS)
+@click.argument("data")
+@click.option(
+    "--model",
+    "names",
+    multiple=True,
+    default=["auto"],
+    type=MODEL_NAME,
+    metavar="NAME",
+    help="By default, auto. Repeatable.",
+)
+@click.option("--folds", default=10, type=click.IntRange(2), metavar="N", help="By default, 10.")
+@click.option("--repeats", default=1, type=click.IntRange(1), metavar="N", help="Split N times.")
+@click.option(
+    "--top",
+    default=20,
+    type=click.IntRange(1),
+    metavar="K",
+    help="For precision and F1 in the top K bags; 20 by default.",
+)
+@click.option("--no-baseline", is_flag=True, help="Leave out the pooled stock model.")
+@_json_flag
+@_report_flag
+@threads_flag
+@data_flags
+@target_flags
+@model_flags
+def evaluate(**flags: Any) -> None:
+    """Cross-validate models on DATA, beside a pooled stock model."""
+    from bagwise._cli.evaluating import run_evaluate
+
+    run_evaluate(**flags)
+
+
+@main.command(epilog=_MODELS)
+@click.argument("data")
+@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@click.option(
+    "--model", "name", default="auto", type=MODEL_NAME, metavar="NAME", help="By default, auto."
+)
+@threads_flag
+@data_flags
+@target_flags
+@model_flags
+def fit(**flags: Any) -> None:
+    """Fit a model on all of DATA and save it."""
+    from bagwise._cli.fitting import run_fit
+
+    run_fit(**flags)
+
+
+@main.command()
+@click.argument("model_file", metavar="MODEL")
+@click.argument("data")
+@click.option("-o", "--output", metavar="SCORES.csv", help="By default, standard output.")
+@click.option("--instances", metavar="ROWS.csv", help="Write each bag's top instances.")
+@click.option(
+    "--top",
+    default=3,
+    type=click.IntRange(0),
+    metavar="N",
+    help="Instances per bag; 3 by default, 0 for all.",
+)
+@click.option("--target", metavar="CLASS", help="Explain this class, not the predicted one.")
+@_report_flag
+@threads_flag
+@data_flags
+def predict(**flags: Any) -> None:
+    """Score the bags in DATA with a saved MODEL.
+
+    A model from `bagwise fit` remembers how its data was read, so it needs no data options.
+    """
+    from bagwise._cli.predicting import run_predict
+
+    run_predict(**flags)

@@ -1,0 +1,93 @@
+"""``bagwise fit``."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from bagwise._bags.bags import Bags
+from bagwise._cli.data import note_blanks, read_data
+from bagwise._cli.evaluating import settings_in_words
+from bagwise._cli.models import Plan, computing, plan_models
+from bagwise._cli.outputs import check_outputs, show, write_outputs
+from bagwise._evaluation.study import Study
+from bagwise._evaluation.threshold import ThresholdClassifier
+from bagwise._evaluation.tuning import candidates_for, choose_parameters, with_parameters
+from bagwise._evaluation.wrappers import class_names, fit_model, fitted_layers, innermost
+from bagwise._persistence.model_file import save
+from bagwise._support.checks import first_few
+from bagwise._support.messages import note, progress
+
+
+def run_fit(data: str, name: str, output: str, **flags: Any) -> None:
+    """Fit the named model on all of `data`, and save it with its data options."""
+    check_outputs([output], [data, flags["labels"]])
+    with computing(flags["threads"], flags["scheduler"]) as client:
+        plan, study, remembered = _prepare(data, name, flags)
+        model, lines = plan.model, []
+        if flags["tune"]:
+            candidates, everyone = candidates_for(model, plan.grid), [np.arange(len(study.y))]
+            chosen = choose_parameters("Tuning", model, candidates, study, everyone, client)[0]
+            model = with_parameters(model, chosen)
+            lines.append(f"Tuning chose {settings_in_words(chosen)}.")
+        progress(f"Fitting {name}", 0)
+        model = fit_model(model, _placed(study.X, client), study.y, study.groups)
+    model.data_options_ = remembered
+    write_outputs({output: lambda path: save(model, path)})
+    show(
+        f"Fitted {name} on {len(study.y):,} bags and saved it as {output}.", *lines, *_about(model)
+    )
+
+
+def _prepare(data: str, name: str, flags: dict[str, Any]) -> tuple[Plan, Study, dict[str, Any]]:
+    read = read_data(data, flags)
+    note_blanks(read.X)
+    plan = plan_models([name], read, flags)[name]
+    pos_label = getattr(innermost(plan.model)[1], "pos_label", None)
+    study = Study.of(read.X, read.y, None, is_regressor(plan.model), pos_label)
+    # Bags come in order of first appearance, which scattering a file's rows changes.
+    keys = [_natural(str(bag_id)) for bag_id in study.ids.tolist()]
+    order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
+    return plan, study.subset(order) if (np.diff(order) < 0).any() else study, read.remembered
+
+
+def _natural(text: str) -> tuple[list[Any], str]:
+    """A key that puts bag 2 before bag 10, as a file that is sorted already does."""
+    parts: list[Any] = re.split(r"([0-9]+)", text)
+    parts[1::2] = [(len(digits), digits) for digits in (p.lstrip("0") for p in parts[1::2])]
+    return parts, text
+
+
+def _placed(X: Any, client: Any) -> Any:
+    if client is None:
+        return X
+    if not isinstance(X, Bags):
+        note("A model on text, images or events is fitted on this machine; only tuning is spread.")
+        return X
+    from bagwise._compute.cluster import distribute
+
+    return distribute(X, client)
+
+
+def _about(model: Any) -> Iterator[str]:
+    estimator = fitted_layers(model)[-1]
+    if is_regressor(estimator):
+        yield "It predicts a number; --task classification would take the labels as classes."
+    elif estimator.target_kind_ == "binary":
+        yield f"The positive class is {str(estimator.positive_class_)!r}; --positive changes it."
+    else:
+        kind = "labels" if estimator.target_kind_ == "multilabel" else "classes"
+        yield f"Its {kind} are {first_few(class_names(model), 10)}."
+    if members := getattr(estimator, "leaderboard_", None):
+        shares = ", ".join(f"{row['member']} {row['weight']:.0%}" for row in members)
+        yield f"It blends {shares}."
+    if isinstance(model, ThresholdClassifier):
+        points = np.column_stack([model.threshold_, model.precision_, model.recall_])
+        owners = [f" for {name!r}" for name in class_names(model)] if len(points) > 1 else [""]
+        for owner, (threshold, precision, recall) in zip(owners, points, strict=True):
+            yield (
+                f"The threshold{owner} is a probability of {threshold:.3g}: out of fold, "
+                f"precision {precision:.3f} and recall {recall:.3f}."
+            )

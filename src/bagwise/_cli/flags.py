@@ -1,0 +1,125 @@
+"""The flags that several commands share, in the sections that ``--help`` shows."""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+import click
+
+from bagwise._models.catalog import MODELS
+
+Decorator = Callable[[Any], Any]
+
+MODEL_NAME = click.Choice(list(MODELS), case_sensitive=False)
+
+
+class Flag(click.Option):
+    """An option that belongs to a section of the help."""
+
+    def __init__(self, *args: Any, section: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.section = section
+
+
+class Command(click.Command):
+    """A command whose help lists its flags by section."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        flags = sorted(self.get_params(ctx), key=lambda flag: isinstance(flag, Flag))
+        for title, members in groupby(flags, lambda flag: getattr(flag, "section", "Options")):
+            with formatter.section(title):
+                formatter.write_dl([row for flag in members if (row := flag.get_help_record(ctx))])
+
+
+def _section(title: str, *flags: tuple[str, dict[str, Any]]) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for names, details in reversed(flags):
+            command = click.option(*names.split(), cls=Flag, section=title, **details)(command)
+        return command
+
+    return decorate
+
+
+def _one(names: str, metavar: str, text: str, **details: Any) -> tuple[str, dict[str, Any]]:
+    return names, {"metavar": metavar, "help": text, **details}
+
+
+def _many(names: str, metavar: str, text: str) -> tuple[str, dict[str, Any]]:
+    return _one(names, metavar, f"{text} Repeatable.", multiple=True)
+
+
+def _switch(names: str, text: str) -> tuple[str, dict[str, Any]]:
+    return names, {"is_flag": True, "default": None, "help": text}
+
+
+# These two sections' names are the fields of DataOptions, and the next one's are builders' flags.
+_columns = _section(
+    "Columns (named 1, 2, ... in a file without a header)",
+    _many("--bag", "COL", "Says which bag a row belongs to."),
+    _many("--label", "COL", "The target; several make it multi-label."),
+    _one("--labels", "FILE", "A table with a row per bag that holds the label."),
+    _many("--global global_columns", "COL", "A feature with one value per bag."),
+    _many("--ignore", "COL", "Leave out."),
+    _one("--group", "COL", "Keeps related bags, such as a patient's, in one fold."),
+    _one("--instance-label", "COL", "True instance labels, only to judge instance scores."),
+    _many("--categorical", "COL", "Holds categories even if it looks like numbers."),
+    _many("--keep", "COL", "A feature even if it looks like row numbers, names or dates."),
+    _one(
+        "--label-rule",
+        "same|max",
+        "A bag's rows must agree on its label (default), or the greatest counts.",
+        type=click.Choice(["same", "max"]),
+    ),
+    _switch("--skip-unmatched", "Leave out bags without a label, and labels without a bag."),
+    _switch("--skip-empty", "Leave out a folder's files that hold no instances."),
+)
+_layout = _section(
+    "How a file is written, where that is not recognised",
+    _many("--missing", "TEXT", "A further mark for a blank cell, such as -999."),
+    _one("--sheet", "NAME", "A workbook's sheet, by name or counted from 1."),
+    _switch("--header/--no-header", "Whether the first row names the columns."),
+    _one("--skip-rows", "N", "Rows above the table.", type=click.IntRange(0)),
+    _one("--delimiter", "CHAR", "The separator."),
+    _one("--decimal", ".|,", "The decimal mark.", type=click.Choice([".", ","])),
+    _one("--encoding", "NAME", "Such as cp1252."),
+)
+_examples = _section(
+    "Text, images and event logs",
+    _one("--text", "COL", "Documents, which become bags of passages."),
+    _one("--image", "COL", "Paths of images, which become bags of patches."),
+    _many("--time", "COL", "The time of an event; --bag then names the entity."),
+    _many("--action", "COL", "The kind of an event."),
+    _many("--amount amounts", "COL", "A number that belongs to an event."),
+    _one("--period", "SPAN", "One bag per day, week, month, quarter, year, all, 14d or N events."),
+    _one("--timezone", "ZONE", "In which days begin, such as Europe/Berlin."),
+    _one("--date-format", "FORMAT", "day-first, month-first, or a pattern such as %d.%m.%Y."),
+)
+target_flags = _section(
+    "The target",
+    _one("--positive", "CLASS", "Which of two classes holds the witnesses."),
+    _one(
+        "--task",
+        "classification|regression",
+        "By default, regression if the label has fractions or very many values.",
+        type=click.Choice(["classification", "regression"]),
+    ),
+)
+_SHARE = click.FloatRange(0, 1, min_open=True)
+model_flags = _section(
+    "Fitting",
+    _many("--set settings", "KEY=VALUE", "Such as C=4, pooling=at_least:3 or builder.window=50."),
+    _switch("--tune", "Choose parameters by cross-validation within the training bags."),
+    _one("--precision", "P", "Choose the threshold for this precision.", type=_SHARE),
+    _one("--recall", "R", "Choose the threshold for this recall.", type=_SHARE),
+    _switch("--best-f1", "Choose the threshold for the best F1."),
+    _one("--seed", "N", "For folds and models; 0 by default.", type=click.IntRange(0, 2**32 - 1)),
+    _one("--scheduler", "ADDRESS", "Work on the Dask cluster at this address."),
+)
+threads_flag = click.option(
+    "--threads", type=click.IntRange(1), metavar="N", help="By default, one per core."
+)
+
+
+def data_flags(command: Any) -> Any:
+    """Every flag that says how to read DATA."""
+    return _columns(_layout(_examples(command)))

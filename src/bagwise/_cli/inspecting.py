@@ -1,0 +1,75 @@
+"""``bagwise inspect``."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+from rich.table import Table
+
+from bagwise._cli.data import read_data
+from bagwise._cli.outputs import plain, print_json, show
+from bagwise._io.inspection import ColumnSummary, Summary
+from bagwise._support.messages import Note
+
+_MAX_ALIKE = 12
+_MAX_CLASSES = 30
+
+
+def run_inspect(data: str, as_json: bool, **flags: Any) -> None:
+    """Print how `data` is understood."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Note)
+        summary = read_data(data, flags).summary(flags["positive"])
+    # Here the reader's notes are part of the result.
+    remarks = list(dict.fromkeys([*summary.warnings, *(str(one.message) for one in caught)]))
+    if as_json:
+        print_json(asdict(summary) | {"warnings": remarks})
+        return
+    show(_facts(summary), "", _columns(summary.columns), "")
+    show(*([f"Look at: {remark}" for remark in remarks] or ["Nothing looks suspicious."]))
+
+
+def _facts(summary: Summary) -> Table:
+    sizes = summary.bag_sizes
+    counts = [f"{name!r}: {count:,}" for name, count in summary.class_counts.items()]
+    facts = {
+        "Format": summary.format,
+        "Bags": f"{summary.n_bags:,}",
+        "Instances": f"{summary.n_instances:,}",
+        "Features": f"{summary.n_features:,} ({summary.storage})",
+        "Bag sizes": f"{sizes['min']:,} to {sizes['max']:,}, median {sizes['median']:,g}",
+        "Groups": summary.n_groups and f"{summary.n_groups:,}",
+        "Target": summary.task,
+        "Range": summary.label_range and "{:g} to {:g}".format(*summary.label_range),
+        "Bags per class": ", ".join(counts[:_MAX_CLASSES]) + ", ..." * (len(counts) > _MAX_CLASSES),
+        "Positive class": summary.positive and f"{summary.positive!r} (--positive changes it)",
+    }
+    table = Table.grid(padding=(0, 2))
+    for name, value in facts.items():
+        if value:
+            table.add_row(plain(name, "bold"), plain(value))
+    return table
+
+
+def _columns(columns: tuple[ColumnSummary, ...]) -> Table:
+    table = Table("Column", "Role", "Holds", "Blank", box=None, pad_edge=False)
+    for row in _rows(columns):
+        table.add_row(*map(plain, row))
+    return table
+
+
+def _rows(columns: tuple[ColumnSummary, ...]) -> Iterator[tuple[str, ...]]:
+    """A row per column, with long runs of plain numeric features cut short."""
+    for (role, plain_numbers), alike in groupby(columns, _likeness):
+        run = list(alike)
+        shown = run[:3] if plain_numbers and len(run) > _MAX_ALIKE else run
+        for column in shown:
+            yield column.name, role, column.content, f"{column.n_blank:,}" * (column.n_blank > 0)
+        if len(shown) < len(run):
+            yield f"... {run[-1].name}", role, f"{len(run) - len(shown):,} more of numbers", ""
+
+
+def _likeness(column: ColumnSummary) -> tuple[str, bool]:
+    return column.role, column.content.startswith("numbers") and not column.n_blank

@@ -1,0 +1,134 @@
+"""From ``--model``, ``--set`` and their like to unfitted estimators."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
+
+from bagwise._cli.data import Data, Flags
+from bagwise._compute.threads import using_threads
+from bagwise._evaluation.grids import Grid, default_grid
+from bagwise._evaluation.threshold import ThresholdClassifier
+from bagwise._models.catalog import MODELS
+from bagwise._models.factory import make_model
+from bagwise._support.checks import nearest
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_BUILDER = "builder"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One ``--set``: for the builder, for one model, or for every model that has the key."""
+
+    owner: str | None
+    key: str
+    value: Any
+
+    @classmethod
+    def parse(cls, text: str) -> "Setting":
+        """From ``[OWNER.]KEY=VALUE``, where a nested key has dots or double underscores."""
+        key, equals, value = text.partition("=")
+        path = key.strip().replace("__", ".").split(".")
+        if not (equals and all(path) and value.strip()):
+            raise ValueError(f"--set takes KEY=VALUE, such as C=4, not {text!r}.")
+        owner = path.pop(0) if len(path) > 1 and path[0] in (_BUILDER, *MODELS) else None
+        return cls(owner, "__".join(path).replace("-", "_"), _value(value.strip()))
+
+
+def _value(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    with suppress(ValueError, SyntaxError, TypeError):
+        return ast.literal_eval(text)
+    return tuple(_value(part.strip()) for part in text.split(",")) if "," in text else text
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A model ready to fit, and the grid that ``--tune`` tries on it."""
+
+    model: Any
+    grid: list[Grid]
+
+
+def plan_models(
+    names: Sequence[str], data: Data, flags: Flags, baseline: str | None = None
+) -> dict[str, Plan]:
+    """A plan for each named model, and for a `baseline` that only settings in its name reach."""
+    settings = [Setting.parse(text) for text in flags["settings"]]
+    regression = data.is_regression(flags["task"])
+    estimators = {name: make_model(name, regression) for name in (*names, baseline) if name}
+    for estimator in estimators.values():
+        estimator.set_params(random_state=flags["seed"] or 0)
+        if flags["positive"] is not None:
+            estimator.set_params(pos_label=_positive(flags["positive"], data, regression))
+    parts = estimators if data.builder is None else estimators | {_BUILDER: clone(data.builder)}
+    fixed: dict[str, set[str]] = {name: set() for name in parts}
+    for setting in settings:
+        for name in _apply(setting, parts, [setting.owner] if setting.owner else names):
+            fixed[name].add(setting.key)
+    return {
+        name: Plan(_wrapped(one, parts.get(_BUILDER), flags), default_grid(one, fixed[name]))
+        for name, one in estimators.items()
+    }
+
+
+def _positive(label: str, data: Data, regression: bool) -> str:
+    if regression or data.y is None or data.y.ndim == 2 or len(set(data.y.tolist())) > 2:
+        raise ValueError("--positive chooses one of two classes: leave it out for this target.")
+    return label
+
+
+def _apply(setting: Setting, parts: dict[str, Any], names: Sequence[str]) -> list[str]:
+    """Set the parameter on those of the named parts that have it, and say which they are."""
+    if setting.owner is not None and setting.owner not in parts:
+        raise ValueError(f"--set names {setting.owner!r}, which is not in use: leave that out.")
+    known = {name: _parameters(parts[name], setting.key) for name in names}
+    if not (takers := [name for name in names if setting.key in known[name]]):
+        keys = sorted({key for found in known.values() for key in found})
+        raise ValueError(
+            f"There is no parameter {setting.key!r} in {' or '.join(names)}: "
+            f"try {', '.join(nearest(setting.key, keys) or keys)}."
+        )
+    for name in takers:
+        parts[name].set_params(**{setting.key: setting.value})
+    return takers
+
+
+def _parameters(part: Any, key: str) -> dict[str, Any]:
+    # A wrapper's default model has no parameters to set until it is spelled out.
+    if key.startswith("estimator__") and getattr(part, "estimator", ...) is None:
+        part.estimator = getattr(part, "_default_estimator", lambda: None)()
+    return part.get_params()
+
+
+def _wrapped(estimator: Any, builder: Any, flags: Flags) -> Any:
+    model = estimator if builder is None else Pipeline([(_BUILDER, builder), ("model", estimator)])
+    aims = [name for name in ("precision", "recall", "best_f1") if flags[name]]
+    if len(aims) > 1:
+        raise ValueError(
+            "A threshold has one aim: give one of --precision, --recall and --best-f1."
+        )
+    if not aims:
+        return model
+    return ThresholdClassifier(
+        model, precision=flags["precision"], recall=flags["recall"], random_state=flags["seed"] or 0
+    )
+
+
+@contextmanager
+def computing(threads: int | None, scheduler: str | None = None) -> Iterator[Any]:
+    """Limit the threads, and yield a client of the cluster if there is one."""
+    cluster: Any = nullcontext()
+    if scheduler is not None:
+        from bagwise._compute.cluster import connect
+
+        cluster = connect(scheduler)
+    with using_threads(threads), threadpool_limits(threads), cluster as client:
+        yield client

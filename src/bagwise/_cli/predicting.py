@@ -1,0 +1,75 @@
+"""``bagwise predict``."""
+
+from pathlib import Path
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from bagwise._bags.bags import Bags
+from bagwise._builders.base import Builder
+from bagwise._cli.data import note_blanks, read_data
+from bagwise._cli.models import computing
+from bagwise._cli.outputs import check_outputs, write_outputs, write_table
+from bagwise._evaluation.explanation import explain
+from bagwise._evaluation.predictions import prediction_table
+from bagwise._evaluation.wrappers import fitted_layers, last_step, transformed
+from bagwise._persistence.model_file import load
+from bagwise._support.messages import note, progress
+
+
+def run_predict(
+    model_file: str,
+    data: str,
+    output: str | None,
+    instances: str | None,
+    report: str | None,
+    **flags: Any,
+) -> None:
+    """Score the bags in `data`, and write whichever outputs are asked for."""
+    output = None if output == "-" else output
+    check_outputs([output, instances, report], [model_file, data, flags["labels"]])
+    model = load(model_file)
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{model_file} holds a {type(model).__name__}, which predicts nothing.")
+    label_table = getattr(model, "data_options_", {}).get("data", {}).get("labels")
+    check_outputs([output, instances, report], [label_table])
+    with computing(flags["threads"]):
+        model, X = _built(model, data, flags)
+        progress("Scoring", 0)
+        scores = prediction_table(model, X)
+        if (positive := getattr(fitted_layers(model)[-1], "positive_class_", None)) is not None:
+            note(f"The probability is that of the positive class, {str(positive)!r}.")
+        top, target = flags["top"] or None, flags["target"]
+        write_outputs(
+            {
+                output: lambda path: write_table(scores, path),
+                instances: lambda path: write_table(explain(model, X, top, target=target), path),
+                report: lambda path: _report(path, model, X, Path(data).name),
+            }
+        )
+    if output is None:
+        write_table(scores)
+
+
+def _built(model: Any, data: str, flags: dict[str, Any]) -> tuple[Any, Any]:
+    """The last step of the model and its input, so that a builder runs once for all outputs."""
+    X = read_data(data, flags, model).X
+    note_blanks(X)
+    pipeline = next((one for one in fitted_layers(model) if isinstance(one, Pipeline)), None)
+    builds = pipeline is not None and isinstance(pipeline[0], Builder)
+    if builds == isinstance(X, Bags):
+        raise ValueError(
+            "The model takes text, images or events: say where they are with --text, --image or "
+            "--time."
+            if builds
+            else "The model takes features, not text, images or events: give it data like its own."
+        )
+    last = last_step(model)
+    last.data_options_ = getattr(model, "data_options_", {})
+    return last, transformed(model, X)
+
+
+def _report(path: Path, model: Any, X: Any, title: str) -> None:
+    from bagwise._report.prediction import write_prediction_report
+
+    write_prediction_report(path, model, X, title)

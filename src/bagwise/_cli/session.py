@@ -1,0 +1,75 @@
+"""What surrounds every command: notes and progress on standard error, and how a run ends."""
+
+import errno
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import click
+
+from bagwise._cli.interrupts import stopping_promptly
+from bagwise._cli.status import Status
+from bagwise._support.messages import Note, listening
+
+MISTAKE, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+
+def exit_status(command: Callable[[], Any]) -> int:
+    """Run a command, and turn whatever the user can mend into one sentence and a status."""
+    status = Status()
+    try:
+        with stopping_promptly(status.close), _narrated(status):
+            result = command()
+            sys.stdout.flush()
+        return result if isinstance(result, int) else 0
+    except (KeyboardInterrupt, click.Abort):
+        status.say("Interrupted.")
+        return INTERRUPTED
+    except (click.ClickException, ValueError, OSError, ImportError, MemoryError) as error:
+        if isinstance(error, BrokenPipeError):
+            _drop_output()
+            return BROKEN_PIPE
+        if os.environ.get("BAGWISE_TRACEBACK"):
+            raise
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC and error.filename is None:
+            _drop_output()
+        status.say(f"Error: {_sentence(error)}")
+        return MISTAKE
+
+
+def _sentence(error: BaseException) -> str:
+    if isinstance(error, click.ClickException):
+        return error.format_message()
+    if isinstance(error, MemoryError):
+        return "Memory ran out: use fewer --threads, or a leaner model such as mileage."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
+    return str(error)
+
+
+def _drop_output() -> None:
+    """Keep Python from failing on the same output again as it exits."""
+    with suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def _narrated(status: Status) -> Iterator[None]:
+    said: set[str] = set()
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        line = f"{'Note' if issubclass(category, Note) else 'Warning'}: {message}"
+        if line not in said:  # Every fold says the same.
+            said.add(line)
+            status.say(line)
+
+    with warnings.catch_warnings(), listening(status.progress):
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show
+        try:
+            yield
+        finally:
+            status.close()

@@ -1,0 +1,183 @@
+"""The features behind an instance's score: exact for additive models, by occlusion otherwise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.matrices import dense, stack_rows
+from bagwise._compute.passes import gather
+from bagwise._models.base import BagEstimator
+from bagwise._models.scorer import Scorer
+from bagwise._support.typing import Array, Matrix
+
+# Occlusion tries this many sets of features at a time, and splits the strongest quarter further.
+_SETS = 32
+_TYPICAL_VALUES = 1 << 21
+
+
+def alone(bags: Bags, owners: Array, instances: Matrix) -> Bags:
+    """Each of `instances` as a bag of its own, with the bag-level features of its owner."""
+    whole, extra = bags.global_features, bags.bag_features
+    return Bags(
+        instances,
+        np.arange(len(owners) + 1),
+        ids=bags.ids[owners],
+        global_features=None if whole is None else whole[owners],
+        feature_names=bags.feature_names,
+        bag_features=None if extra is None else extra[owners],
+        bag_feature_names=bags.bag_feature_names,
+        categories=bags.categories,
+    )
+
+
+def scorer_for(estimator: Any, column: int) -> Scorer | None:
+    """The scorer that gives this column of scores and no other, if there is one."""
+    if not isinstance(estimator, BagEstimator):
+        return None
+    several = getattr(estimator, "target_kind_", "") in ("multiclass", "multilabel")
+    n_columns = len(estimator.classes_) if several else 1
+    return estimator.scorers_[column] if len(estimator.scorers_) == n_columns else None
+
+
+def prepared(estimator: BagEstimator, bags: Bags) -> Bags:
+    """Bags in memory as the estimator's scorers see them."""
+    bags = estimator._encode(bags)._loaded()
+    return bags if estimator.scaler_ is None else estimator.scaler_.apply(bags)
+
+
+def exact_features(estimator: Any, singles: Bags, column: int, count: int) -> list[str] | None:
+    """Each instance's largest contributions in words, or None if the model is not additive."""
+    if (scorer := scorer_for(estimator, column)) is None:
+        return None
+    ready = prepared(estimator, singles)
+    if (shares := scorer.contributions(ready.instances)) is None:
+        return None
+    names = ready.feature_names
+    if sparse.issparse(shares):
+        shares = shares.tocsr()
+        rows = zip(
+            *(np.split(a, shares.indptr[1:-1]) for a in (shares.indices, shares.data)), strict=True
+        )
+        return [_in_words(names, features, values, count) for features, values in rows]
+    shares = _merge_levels(estimator, singles, np.array(shares, np.float64))
+    features = np.arange(shares.shape[1])
+    return [_in_words(names, features, values, count) for values in shares]
+
+
+def _merge_levels(estimator: BagEstimator, singles: Bags, shares: Array) -> Array:
+    """Credit all of a category's 0/1 columns to the level that the instance has."""
+    levels = estimator.schema_.features.levels
+    if not levels:
+        return shares
+    marks = dense(estimator._encode(singles).instances)
+    stop = shares.shape[1]
+    for kept in reversed(levels.values()):
+        part = slice(stop - len(kept), stop)
+        shares[:, part] = marks[:, part] * shares[:, part].sum(axis=1, keepdims=True)
+        stop = part.start
+    return shares
+
+
+@dataclass(frozen=True)
+class Occlusion:
+    """How much an instance's score drops when one feature is set to its typical value.
+
+    Trying every feature of wide data would cost too much, so sets of features are tried first
+    and only the strongest are split. Each reported figure is that of one feature alone.
+    """
+
+    estimator: Any
+    typical: Array
+    names: tuple[str, ...] | None
+
+    @classmethod
+    def of(cls, estimator: Any, bags: Bags) -> "Occlusion":
+        """Typical is the median in `bags`, a category's commonest level, or 0 in sparse data."""
+        known = getattr(estimator, "feature_names_in_", None)
+        names = bags.feature_names or (None if known is None else tuple(known))
+        if bags._is_sparse:
+            return cls(estimator, np.zeros(bags.n_features), names)
+        step = -(-bags.n_instances // max(64, min(2000, _TYPICAL_VALUES // bags.n_features)))
+        sample = gather(bags, np.arange(0, bags.n_instances, step))
+        coded = [name in (bags.categories or ()) for name in names or [None] * bags.n_features]
+        return cls(estimator, np.array(list(map(_typical, sample.T, coded))), names)
+
+    def features(self, singles: Bags, columns: Array, count: int) -> list[str]:
+        """Each instance's strongest features in words, for its own column of scores."""
+        sets = [_split([self._unusual(instance)], _SETS) for instance in singles]
+        drops = [np.zeros(0)] * len(singles)
+        waiting = list(range(len(singles)))
+        while waiting:
+            found = self._drops(singles[waiting], [sets[i] for i in waiting], columns[waiting])
+            for i, values in zip(waiting, found, strict=True):
+                drops[i] = values
+            waiting = [i for i in waiting if any(len(members) > 1 for members in sets[i])]
+            for i in waiting:
+                strongest = np.argsort(-np.abs(drops[i]), kind="stable")[: max(count, _SETS // 4)]
+                sets[i] = _split([sets[i][place] for place in strongest], 4)
+        return [
+            _in_words(self._names(singles, i), np.array(sets[i], int).ravel(), drops[i], count)
+            for i in range(len(singles))
+        ]
+
+    def _unusual(self, instance: Matrix) -> Array:
+        if sparse.issparse(instance):
+            return instance.indices
+        return np.flatnonzero(instance[0] != self.typical.astype(instance.dtype))
+
+    def _drops(self, singles: Bags, sets: list[list[Array]], columns: Array) -> list[Array]:
+        """For each instance, the drop in score from occluding each of its sets."""
+        variants = [self._variants(*pair) for pair in zip(singles, sets, strict=True)]
+        sizes = [variant.shape[0] for variant in variants]
+        owners = np.repeat(np.arange(len(singles)), sizes)
+        scored = self.estimator.instance_scores(alone(singles, owners, stack_rows(variants)))
+        scores = np.concatenate(scored).reshape(len(owners), -1)
+        chosen = scores[np.arange(len(owners)), columns[owners]]
+        return [part[0] - part[1:] for part in np.split(chosen, np.cumsum(sizes)[:-1])]
+
+    def _variants(self, instance: Matrix, sets: list[Array]) -> Matrix:
+        """The instance as it is, and then without each set."""
+        copies = instance[np.zeros(len(sets) + 1, np.int64)]
+        for row, members in enumerate(sets, start=1):
+            if sparse.issparse(copies):
+                copies.data[copies.indptr[row] + np.searchsorted(instance.indices, members)] = 0
+            else:
+                copies[row, members] = self.typical[members]
+        if sparse.issparse(copies):
+            copies.eliminate_zeros()
+        return copies
+
+    def _names(self, singles: Bags, row: int) -> Sequence[str] | None:
+        """The features' names, with this instance's level for a category."""
+        if not singles.categories or self.names is None:
+            return self.names
+        names, values = list(self.names), dense(singles[row])[0]
+        for place, name in enumerate(self.names):
+            if name in singles.categories and np.isfinite(values[place]):
+                names[place] = f"{name}={singles.categories[name][int(values[place])]}"
+        return names
+
+
+def _typical(values: Array, coded: bool) -> float:
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return np.nan
+    return float(np.bincount(values.astype(np.int64)).argmax() if coded else np.median(values))
+
+
+def _split(sets: list[Array], parts: int) -> list[Array]:
+    return [part for one in sets if len(one) for part in np.array_split(one, min(parts, len(one)))]
+
+
+def _in_words(names: Sequence[str] | None, features: Array, values: Array, count: int) -> str:
+    sizes = np.abs(values)
+    strongest = np.argsort(-sizes, kind="stable")[:count]
+    return "; ".join(
+        f"{f'x{features[i]}' if names is None else names[features[i]]} ({values[i]:+.4g})"
+        for i in strongest
+        if sizes[i] > 1e-9 * sizes[strongest[0]]
+    )

@@ -1,0 +1,239 @@
+"""Cross-validation of several models on the same folds."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
+
+from bagwise._bags.bags import as_bags
+from bagwise._compute.threads import using_threads
+from bagwise._evaluation.metrics import INSTANCE_TITLES, Metric, Outcome, main_metric, metrics_for
+from bagwise._evaluation.result import Evaluation, ModelResult
+from bagwise._evaluation.study import Fold, Study, run_tasks
+from bagwise._evaluation.trial import Trial, run_trial
+from bagwise._evaluation.tuning import candidates_for, choose_parameters, with_parameters
+from bagwise._evaluation.uncertainty import Estimate, Statistic, estimate, over_folds
+from bagwise._evaluation.wrappers import innermost, leading_steps
+from bagwise._support.checks import check_number, first_few
+from bagwise._support.typing import Array
+
+BASELINE = "pooled"
+
+
+def evaluate(
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    cv: Any = 10,
+    repeats: int = 1,
+    tune: bool | Mapping[str, Any] = False,
+    top: int = 20,
+    baseline: bool = True,
+    pos_label: Any = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    client: Any = None,
+) -> Evaluation:
+    """Cross-validate models on the same folds, beside a pooled stock model.
+
+    Parameters
+    ----------
+    models : estimator, list of estimators, or dict from name to estimator
+        Pipelines and searches are fitted anew in every fold. The models given stay unfitted.
+    X : Bags, list of 2-D arrays, 3-D array, or what the models' builder takes
+    y : array of shape (n_bags,), or 0/1 array of shape (n_bags, n_labels)
+    groups : array of shape (n_bags,), default ``X.bag_info["group"]`` if there is one
+        Bags of one group share a fold, here and in any split that a model makes for itself.
+    cv : int, splitter, or pairs of training and test positions
+        A number gives shuffled folds, stratified for classes; fewer if a class is too small.
+    repeats : int
+        How often to split anew, if `cv` is a number.
+    tune : bool, or dict from model name to a parameter grid
+        Choose parameters by a further cross-validation inside each fold's training bags. True
+        takes a built-in grid for each model, and leaves alone parameters that you have set.
+    top : int
+        The k of precision and F1 among the k highest-ranked bags.
+    baseline : bool
+        Add a pooled stock model named "pooled", unless a model has that name. It gets the
+        preprocessing steps of the first model.
+    pos_label : label, optional
+        The positive one of two classes, for all models.
+    random_state : int
+        Fixes the folds. Each model keeps its own seed.
+    n_jobs : int, optional
+        Threads, by default all. Results do not depend on it.
+    client : dask.distributed.Client, optional
+        Run the folds and the tuning on a cluster.
+
+    Returns
+    -------
+    Evaluation
+        Print it for the comparison; ``to_dict()`` and ``table()`` give the figures.
+    """
+    check_number(top, "top", at_least=1, whole=True)
+    named = _named(models)
+    first = next(iter(named.values()))
+    if not leading_steps(first):
+        X = as_bags(X)
+    if baseline and BASELINE not in named:
+        named[BASELINE] = _baseline(first)
+    if pos_label is None:
+        pos_label = _shared_pos_label(named)
+    study = Study.of(X, y, groups, is_regressor(first), pos_label)
+    named = {name: _facing(model, study) for name, model in named.items()}
+    folds = study.folds(cv, repeats, random_state)
+    grids = _grids(named, tune)
+    chosen, trials = {}, {}
+    with using_threads(n_jobs):
+        for name, model in named.items():
+            parts = [fold.train for fold in folds]
+            chosen[name] = choose_parameters(
+                f"Tuning {name}", model, grids[name], study, parts, client
+            )
+            tasks = [
+                (with_parameters(model, parameters), fold)
+                for parameters, fold in zip(chosen[name], folds, strict=True)
+            ]
+            trials[name] = run_tasks(f"Folds of {name}", run_trial, study, tasks, client)
+    reference = BASELINE if baseline else None
+    classes = [] if study.classes is None else [str(label) for label in study.classes.tolist()]
+    return Evaluation(
+        models=_results(trials, chosen, reference, study, folds, top),
+        baseline=reference,
+        kind=study.kind,
+        classes=classes,
+        positive_class=None if study.positive is None else classes[study.positive],
+        ids=study.ids,
+        truth=study.truth,
+        folds=folds,
+        n_groups=None if study.groups is None else len(np.unique(study.groups)),
+        top=min(top, len(study.y)),
+        tuned=bool(tune),
+    )
+
+
+def _named(models: Any) -> dict[str, Any]:
+    if isinstance(models, Mapping):
+        named = {str(name): model for name, model in models.items()}
+    else:
+        named = {}
+        for model in models if isinstance(models, list | tuple) else [models]:
+            name = type(innermost(model)[1]).__name__
+            named[f"{name} {len(named) + 1}" if name in named else name] = model
+    if not named or not all(hasattr(m, "fit") and not isinstance(m, type) for m in named.values()):
+        raise ValueError("models must be estimators, such as [MILEAGE(), AutoMILClassifier()].")
+    if len({is_classifier(model) for model in named.values()}) > 1:
+        raise ValueError("models mixes classifiers and regressors: evaluate one kind at a time.")
+    return named
+
+
+def _baseline(first: Any) -> Any:
+    from bagwise._models.pooled import PooledClassifier, PooledRegressor
+
+    pooled = PooledRegressor() if is_regressor(first) else PooledClassifier()
+    steps = leading_steps(first)
+    return Pipeline([*steps, ("pooled baseline", pooled)]) if steps else pooled
+
+
+def _shared_pos_label(named: dict[str, Any]) -> Any:
+    wanted = {getattr(innermost(model)[1], "pos_label", None) for model in named.values()} - {None}
+    if len(wanted) > 1:
+        raise ValueError("The models differ in pos_label: give evaluate one for all of them.")
+    return next(iter(wanted), None)
+
+
+def _facing(model: Any, study: Study) -> Any:
+    """An unfitted copy of `model` that looks for witnesses of the study's positive class."""
+    if study.positive is None or study.classes is None:
+        return clone(model)
+    known = hasattr(innermost(model)[1], "pos_label")
+    positive = study.classes.tolist()[study.positive]
+    return with_parameters(model, {"pos_label": positive} if known else {})
+
+
+def _grids(named: dict[str, Any], tune: Any) -> dict[str, list[dict[str, Any]]]:
+    if not isinstance(tune, Mapping):
+        return {name: candidates_for(model) if tune else [{}] for name, model in named.items()}
+    if unknown := set(tune) - set(named):
+        raise ValueError(
+            f"tune names {first_few(sorted(unknown))}: its keys are among {first_few(named)}."
+        )
+    return {name: candidates_for(model, tune.get(name, {})) for name, model in named.items()}
+
+
+def _results(
+    trials: dict[str, list[Trial]],
+    chosen: dict[str, list[dict[str, Any]]],
+    baseline: str | None,
+    study: Study,
+    folds: list[Fold],
+    top: int,
+) -> dict[str, ModelResult]:
+    metrics = metrics_for(study.kind, top)
+    outcomes = {name: _assemble(done, study, folds) for name, done in trials.items()}
+    results = {}
+    for name, outcome in outcomes.items():
+        figures = {key: _figure(metric, outcome, study, folds) for key, metric in metrics.items()}
+        gain = None
+        if baseline not in (None, name):
+            main = metrics[main_metric(study.kind)]
+            gain = _gain(main, outcome, outcomes[BASELINE], study, folds)
+        results[name] = ModelResult(
+            metrics=figures | _instance_figures(trials[name], folds),
+            gain=gain,
+            predicted=outcome.predicted,
+            scores=outcome.score,
+            parameters=chosen[name],
+            seconds=float(np.mean([trial.seconds for trial in trials[name]])),
+        )
+    return results
+
+
+def _assemble(trials: Sequence[Trial], study: Study, folds: list[Fold]) -> Outcome:
+    """All folds' outcomes, where `predicted` and `score` have a first axis for the repeat."""
+    shape = (folds[-1].repeat + 1, *study.truth.shape)
+    predicted, score = np.zeros(shape, study.truth.dtype), np.full(shape, np.nan)
+    for trial, fold in zip(trials, folds, strict=True):
+        predicted[fold.repeat, fold.test] = trial.outcome.predicted
+        score[fold.repeat, fold.test] = trial.outcome.score
+    return Outcome(study.truth, predicted, score)
+
+
+def _statistic(metric: Metric, outcome: Outcome) -> Statistic:
+    truth, predicted, score = outcome
+
+    def on(repeat: int, rows: Array) -> float:
+        return metric.function(Outcome(truth[rows], predicted[repeat, rows], score[repeat, rows]))
+
+    return on
+
+
+def _figure(metric: Metric, outcome: Outcome, study: Study, folds: list[Fold]) -> Estimate:
+    tested = int((~np.isnan(outcome.score[..., 0])).any(axis=0).sum())
+    trials = min(metric.trials or tested, tested) if metric.share else None
+    statistic = _statistic(metric, outcome)
+    return estimate(statistic, folds, study.groups, metric.pooled, metric.limits, trials)
+
+
+def _gain(
+    metric: Metric, outcome: Outcome, baseline: Outcome, study: Study, folds: list[Fold]
+) -> Estimate:
+    ours, theirs = _statistic(metric, outcome), _statistic(metric, baseline)
+
+    def difference(repeat: int, rows: Array) -> float:
+        return ours(repeat, rows) - theirs(repeat, rows)
+
+    return estimate(difference, folds, study.groups, metric.pooled, (-np.inf, np.inf))
+
+
+def _instance_figures(trials: Sequence[Trial], folds: list[Fold]) -> dict[str, Estimate]:
+    figures = {}
+    for key in INSTANCE_TITLES:
+        values = np.array([trial.instance_metrics.get(key, np.nan) for trial in trials])
+        if not np.isnan(values).all():
+            figures[key] = over_folds(values, folds, (0.0, 1.0))
+    return figures

@@ -1,0 +1,199 @@
+"""Each bag's top instances, in the user's own terms."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.matrices import expand_ranges
+from bagwise._compute.passes import BLOCK_VALUES, block_slices, gather
+from bagwise._compute.threads import map_threads, using_threads
+from bagwise._evaluation.attribution import Occlusion, alone, exact_features, prepared, scorer_for
+from bagwise._evaluation.predictions import as_table
+from bagwise._evaluation.wrappers import class_names, fitted_layers, unwrap
+from bagwise._support.checks import check_number, first_few
+from bagwise._support.messages import note, progress
+from bagwise._support.typing import Array
+
+# Occlusion scores about a hundred variants of an instance, so only the top ones get it.
+MAX_OCCLUDED = 1000
+
+Columns = dict[str, Array]
+
+
+def explain(
+    model: Any, X: Any, top: int | None = 3, *, features: int = 3, target: Any = None
+) -> pa.Table:
+    """Each bag's highest-scoring instances, where they came from, and the features behind them.
+
+    Parameters
+    ----------
+    model : fitted estimator, pipeline, search or `ThresholdClassifier`
+    X : what the model's `predict` takes
+    top : int or None
+        Instances per bag; a smaller bag gives all that it has, as every bag does with None.
+    features : int
+        How many main features to name for each instance. 0 saves the work.
+    target : class or label, optional
+        With over two classes or several labels, the one to explain. By default that is the
+        predicted class, or each predicted label (the likeliest if there is none).
+
+    Returns
+    -------
+    pyarrow.Table
+        Bags in input order, with the columns
+
+        - ``bag``, and ``class`` if there are over two classes or several labels;
+        - ``rank`` from 1, ``instance`` (its position in the bag, from 0) and ``score``;
+        - ``main_features``, such as ``dose (+1.8); age (-0.3)``, and their ``method``: "exact"
+          contributions to the score, or "occlusion", the score's drop when that feature alone is
+          set to a typical value, for the 1,000 highest-scoring rows;
+        - for MILEAGE, ``global_part`` and ``witness_part``, which add up to the bag's score;
+        - whatever is known of the instance's origin, such as ``row``, ``time``, ``text``, ``x``
+          and ``y``.
+    """
+    if top is not None:
+        check_number(top, "top", at_least=1, whole=True)
+    check_number(features, "features", at_least=0, whole=True)
+    bags, estimator = unwrap(model, X)
+    if not hasattr(estimator, "instance_scores"):
+        raise ValueError(f"{type(estimator).__name__} scores no instances: use a bagwise model.")
+    if not len(bags):
+        raise ValueError("There are no bags: give at least one.")
+    several = getattr(estimator, "target_kind_", "") in ("multiclass", "multilabel")
+    with using_threads(getattr(estimator, "n_jobs", None)):
+        wanted = _wanted(model, estimator, bags, target, several)
+        found = _top_instances(estimator, bags, wanted, top)
+        owners, columns = found.pop("bag"), found.pop("class")
+        table = {"bag": bags.ids[owners]}
+        if several:
+            table["class"] = np.array(class_names(model), object)[columns]
+        table |= {name: found.pop(name) for name in ("rank", "instance", "score")}
+        if features:
+            rows = bags.offsets[owners] + table["instance"]
+            table |= _main_features(estimator, bags, rows, columns, table["score"], features)
+    for name, values in bags.bag_info.items():
+        if name != "text" and _is_flat(values):
+            found[f"bag_{name}" if name in found or name in table else name] = values[owners]
+    return as_table(table | found)
+
+
+def _wanted(model: Any, estimator: Any, bags: Bags, target: Any, several: bool) -> Array:
+    """Which columns of scores to explain for each bag."""
+    if not several:
+        if target is not None and str(target) != str(getattr(estimator, "positive_class_", None)):
+            raise ValueError(
+                "target is for over two classes or several labels: leave it out, and for the "
+                "other of two classes fit with pos_label."
+            )
+        return np.ones((len(bags), 1), bool)
+    names = class_names(model)
+    if target is not None:
+        if str(target) not in names:
+            raise ValueError(f"target {target!r} is not among {first_few(names)}.")
+        return np.tile(np.array(names) == str(target), (len(bags), 1))
+    probabilities = estimator.predict_proba(bags)
+    wanted = np.arange(len(names)) == probabilities.argmax(axis=1)[:, None]
+    if estimator.target_kind_ == "multilabel":
+        decider = next((one for one in fitted_layers(model) if hasattr(one, "_decide")), None)
+        chosen = probabilities > 0.5 if decider is None else decider._decide(probabilities) == 1
+        return np.where(chosen.any(axis=1, keepdims=True), chosen, wanted)
+    return wanted
+
+
+def _top_instances(estimator: Any, bags: Bags, wanted: Array, top: int | None) -> Columns:
+    parts, blocks = block_slices(bags), []
+    for block in map_threads(partial(_top_of_block, estimator, bags, wanted, top), parts):
+        blocks.append(block)
+        progress("Scoring instances", len(blocks), len(parts))
+    names = dict.fromkeys(name for block in blocks for name in block)
+    return {
+        name: np.concatenate([b.get(name, np.full(len(b["bag"]), np.nan)) for b in blocks])
+        for name in names
+    }
+
+
+def _top_of_block(
+    estimator: Any, bags: Bags, wanted: Array, top: int | None, part: slice
+) -> Columns:
+    info, block = bags[part].instance_info, bags[part]._loaded()
+    scores = np.concatenate(estimator.instance_scores(block)).reshape(block.n_instances, -1)
+    owners, columns = np.nonzero(wanted[part])
+    sizes = block.sizes[owners]
+    pairs = np.repeat(np.arange(len(owners)), sizes)
+    rows = expand_ranges(block.offsets[owners], sizes)
+    ranks = expand_ranges(np.ones_like(sizes), sizes)
+    rows = rows[np.lexsort((-scores[rows, columns[pairs]], pairs))]
+    kept = ranks <= (top or np.inf)
+    rows, owners, columns = rows[kept], owners[pairs[kept]], columns[pairs[kept]]
+    found = {
+        "bag": owners + part.start,
+        "class": columns,
+        "rank": ranks[kept],
+        "instance": rows - block.offsets[owners],
+        "score": scores[rows, columns],
+    }
+    found |= _views(estimator, block, owners, columns)
+    for name, values in info.items():
+        if _is_flat(values):
+            taken = name in (*found, "label", "main_features", "method")
+            found[f"instance_{name}" if taken else name] = values[rows]
+    return found
+
+
+def _views(estimator: Any, block: Bags, owners: Array, columns: Array) -> Columns:
+    """The parts of each bag's score, for models that have them."""
+    parts: Columns = {}
+    ready = None
+    for column in np.unique(columns):
+        if (scorer := scorer_for(estimator, column)) is None:
+            continue
+        ready = prepared(estimator, block) if ready is None else ready
+        here = columns == column
+        for name, values in scorer.views(ready).items():
+            part = parts.setdefault(f"{name}_part", np.full(len(owners), np.nan))
+            part[here] = values[owners[here]]
+    return parts
+
+
+def _main_features(
+    estimator: Any, bags: Bags, rows: Array, columns: Array, scores: Array, count: int
+) -> Columns:
+    words, methods = np.full(len(rows), "", object), np.full(len(rows), "", object)
+    for column in np.unique(columns):
+        for chunk in _chunks(np.flatnonzero(columns == column), bags, copies=4):
+            exact = exact_features(estimator, _singles(bags, rows[chunk]), column, count)
+            if exact is None:
+                break
+            words[chunk], methods[chunk] = exact, "exact"
+    if (rest := np.flatnonzero(methods == "")).size:
+        if len(rest) > MAX_OCCLUDED:
+            note(
+                f"Main features are given for the {MAX_OCCLUDED:,} highest-scoring of "
+                f"{len(rest):,} instances; explain fewer bags at a time to get the others."
+            )
+            rest = np.sort(rest[np.argsort(-scores[rest], kind="stable")[:MAX_OCCLUDED]])
+        occlusion, chunks = Occlusion.of(estimator, bags), _chunks(rest, bags, copies=128)
+        for done, chunk in enumerate(chunks, start=1):
+            words[chunk] = occlusion.features(_singles(bags, rows[chunk]), columns[chunk], count)
+            progress("Finding main features", done, len(chunks))
+        methods[rest] = "occlusion"
+    return {"main_features": words, "method": methods}
+
+
+def _singles(bags: Bags, rows: Array) -> Bags:
+    return alone(bags, np.searchsorted(bags.offsets, rows, "right") - 1, gather(bags, rows))
+
+
+def _chunks(places: Array, bags: Bags, copies: int) -> list[Array]:
+    """`places` in runs whose instances, held `copies` times, fill about a block."""
+    per_row = max(1, bags._n_values // bags.n_instances)
+    size = max(1, 2 * BLOCK_VALUES // (per_row * copies))
+    return np.split(places, range(size, len(places), size))
+
+
+def _is_flat(values: Array) -> bool:
+    """Whether each entry fits a cell of a table, as an image does not."""
+    return values.ndim == 1 and not (values.dtype.kind == "O" and np.ndim(values[0]) > 0)

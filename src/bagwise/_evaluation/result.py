@@ -1,0 +1,187 @@
+"""What `evaluate` returns."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bagwise._evaluation.metrics import INSTANCE_TITLES, Outcome, main_metric, metrics_for
+from bagwise._evaluation.predictions import as_table
+from bagwise._evaluation.study import Fold
+from bagwise._evaluation.uncertainty import Estimate, tested_in
+from bagwise._models.task import Kind
+from bagwise._support.typing import Array
+
+
+@dataclass(frozen=True, repr=False)
+class ModelResult:
+    """One model's results.
+
+    Attributes
+    ----------
+    metrics : dict from key to Estimate
+        Each has `value`, `se`, and the 95% interval from `low` to `high`.
+    gain : Estimate or None
+        AUC (R² for regression) minus the baseline's, paired by fold.
+    predicted, scores : arrays of shape (n_repeats, n_bags, n_columns)
+        Out-of-fold decisions and probabilities, in the columns of `Evaluation.truth`. For
+        regression both hold the predictions. A bag that a repeat does not test scores NaN.
+    parameters : list of dict
+        What tuning chose in each fold.
+    seconds : float
+        The mean time of a fit.
+    """
+
+    metrics: dict[str, Estimate]
+    gain: Estimate | None
+    predicted: Array
+    scores: Array
+    parameters: list[dict[str, Any]]
+    seconds: float
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Several models' results on the same folds. Printing it shows the comparison.
+
+    Attributes
+    ----------
+    models : dict from name to ModelResult
+    baseline : str or None
+        The name of the pooled stock model among them.
+    kind : {"binary", "multiclass", "multilabel", "regression"}
+    classes : list of str
+        The names of all classes or labels; empty for regression.
+    positive_class : str or None
+    ids : array of shape (n_bags,)
+    truth : array of shape (n_bags, n_columns)
+        One column that marks the positive class, a column per class or label, or one of values.
+    folds : list of Fold
+        Each has `repeat`, and the positions `train` and `test`.
+    """
+
+    models: dict[str, ModelResult]
+    baseline: str | None
+    kind: Kind
+    classes: list[str]
+    positive_class: str | None
+    ids: Array
+    truth: Array
+    folds: list[Fold]
+    n_groups: int | None
+    top: int
+    tuned: bool
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """The name in words of each metric that some model has, by key."""
+        titles = {key: metric.title for key, metric in metrics_for(self.kind, self.top).items()}
+        present = {key for result in self.models.values() for key in result.metrics}
+        return {key: title for key, title in (titles | INSTANCE_TITLES).items() if key in present}
+
+    @property
+    def description(self) -> str:
+        """How the models were tested, in words."""
+        repeats = self.folds[-1].repeat + 1
+        text = f"{len(self.ids):,} bags, {len(self.folds) // repeats}-fold cross-validation"
+        if len(tested_in(0, self.folds)) < len(self.ids):
+            text = f"{len(self.ids):,} bags, {len(self.folds)} train-test splits"
+        elif repeats > 1:
+            text += f" repeated {repeats} times"
+        if self.n_groups is not None:
+            text += f", {self.n_groups:,} groups kept whole"
+        text += ", tuned inside the folds." if self.tuned else "."
+        if self.positive_class is not None:
+            text += f" The positive class is {self.positive_class!r}."
+        return text
+
+    @property
+    def verdicts(self) -> list[str]:
+        """For each model, a sentence on whether it beats the baseline."""
+        title, sentences = self.titles[main_metric(self.kind)], []
+        for name, result in self.models.items():
+            if (gain := result.gain) is None or np.isnan(gain.se):
+                continue
+            verdict = "is better than" if gain.low > 0 else "cannot be told apart from"
+            sentences.append(
+                f"{name} {'is worse than' if gain.high < 0 else verdict} the pooled baseline: "
+                f"{title} {gain.value:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})."
+            )
+        return sentences
+
+    def out_of_fold(self, name: str, repeat: int = 0) -> Outcome:
+        """``(truth, predicted, score)`` for the bags that one repeat tests, in input order."""
+        rows, result = tested_in(repeat, self.folds), self.models[name]
+        return Outcome(
+            self.truth[rows], result.predicted[repeat, rows], result.scores[repeat, rows]
+        )
+
+    def mistakes(self, name: str, limit: int = 20) -> pa.Table:
+        """The first repeat's worst mistakes: ``bag``, ``truth``, ``prediction`` and ``error``.
+
+        The error is the probability that went to the wrong side, or the distance from the target.
+        """
+        truth, predicted, score = self.out_of_fold(name)
+        errors = np.abs(score - truth).max(axis=1)
+        wrong = np.flatnonzero((truth != predicted).any(axis=1))
+        worst = wrong[np.argsort(-errors[wrong], kind="stable")[:limit]]
+        return as_table(
+            {
+                "bag": self.ids[tested_in(0, self.folds)[worst]],
+                "truth": self._in_words(truth[worst]),
+                "prediction": self._in_words(predicted[worst]),
+                "error": errors[worst],
+            }
+        )
+
+    def _in_words(self, marks: Array) -> Array:
+        if self.kind == "regression":
+            return marks[:, 0]
+        if self.kind == "binary":
+            marks = marks == [name == self.positive_class for name in self.classes]
+        return np.array([";".join(np.compress(row, self.classes)) for row in marks], str)
+
+    def table(self) -> pa.Table:
+        """A row per model and metric: ``model, metric, value, se, low, high``."""
+        return pa.Table.from_pylist(
+            [
+                {"model": name, "metric": key, **asdict(figure)}
+                for name, result in self.models.items()
+                for key, figure in result.metrics.items()
+            ]
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain values for JSON, with None for one that is undefined."""
+        results, main = self.models.items(), main_metric(self.kind)
+        return {
+            "models": {name: _flat(result.metrics) for name, result in results},
+            "baseline": self.baseline,
+            "gain_over_baseline": {name: _flat({main: r.gain}) for name, r in results if r.gain},
+            "target": self.kind,
+            "classes": self.classes,
+            "positive_class": self.positive_class,
+            "bags": len(self.ids),
+            "groups": self.n_groups,
+            "folds": sum(fold.repeat == 0 for fold in self.folds),
+            "repeats": self.folds[-1].repeat + 1,
+            "k": self.top,
+            "tuned": {name: result.parameters for name, result in results if self.tuned},
+        }
+
+    def __repr__(self) -> str:
+        rows = [["", *self.models]]
+        for key, title in self.titles.items():
+            rows.append([title, *(str(r.metrics.get(key, "-")) for r in self.models.values())])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([self.description, *lines, *self.verdicts])
+
+
+def _flat(figures: dict[str, Estimate]) -> dict[str, float | None]:
+    return {
+        key if part == "value" else f"{key}_{part}": number if np.isfinite(number) else None
+        for key, figure in figures.items()
+        for part, number in asdict(figure).items()
+    }

@@ -1,0 +1,181 @@
+"""A decision threshold for a wanted precision, a wanted recall, or the best F1."""
+
+from dataclasses import field
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
+from sklearn.metrics import precision_recall_curve
+from sklearn.utils.validation import check_is_fitted
+
+from bagwise._bags.bags import as_bags
+from bagwise._compute.threads import using_threads
+from bagwise._evaluation.study import Fold, Study, run_tasks
+from bagwise._evaluation.trial import outcome_of
+from bagwise._evaluation.wrappers import fit_model, innermost, leading_steps, unwrap
+from bagwise._support.checks import check_number
+from bagwise._support.parameters import parameters
+from bagwise._support.saveable import saveable
+from bagwise._support.typing import Array
+
+
+@saveable("ThresholdClassifier")
+@parameters
+class ThresholdClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier that decides at a threshold chosen from out-of-fold probabilities.
+
+    It is for two classes, or for several labels, each of which gets its own threshold.
+
+    Parameters
+    ----------
+    estimator : classifier or pipeline, default MILEAGE()
+    precision : float, optional
+        Reach this precision, with as much recall as possible.
+    recall : float, optional
+        Reach this recall, with as much precision as possible. With neither, F1 is maximised.
+    cv : int or splitter
+    n_jobs : int, optional
+    random_state : int
+        Fixes the folds.
+
+    Attributes
+    ----------
+    estimator_ : the estimator, fitted on all bags
+    threshold_ : float, or array of shape (n_labels,)
+        A bag is positive if its probability is above this.
+    precision_, recall_ : float, or array of shape (n_labels,)
+        What the threshold reached out of fold. It was chosen on these scores, so expect a little
+        less on new bags; `evaluate` on this classifier gives an unbiased figure.
+    """
+
+    estimator: Any = field(default=None, kw_only=False)
+    precision: float | None = None
+    recall: float | None = None
+    cv: Any = 5
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the threshold by cross-validation, then fit on all bags.
+
+        `sample_weight` goes to the estimator; precision and recall count every bag once.
+        """
+        model = self._checked_estimator()
+        pos_label = getattr(innermost(model)[1], "pos_label", None)
+        study = Study.of(X if leading_steps(model) else as_bags(X), y, groups, False, pos_label)
+        if study.classes is None or study.kind == "multiclass":
+            raise ValueError(
+                "A threshold needs two classes or several labels, and there are "
+                f"{study.truth.shape[1]} classes: fit without one."
+            )
+        weights = _weights(sample_weight, len(study.y))
+        folds = study.folds(self.cv, random_state=self.random_state)
+        with using_threads(self.n_jobs):
+            tasks = [(model, fold, weights) for fold in folds]
+            scores = np.concatenate(run_tasks("Threshold", _held_out, study, tasks, None))
+            truth = study.truth[np.concatenate([fold.test for fold in folds])]
+            points = np.array([self._point(*pair) for pair in zip(truth.T, scores.T, strict=True)])
+            self.estimator_ = _fit(model, study, weights)
+        self.classes_, self.positive_class_ = study.classes, None
+        self.threshold_, self.precision_, self.recall_ = points.T.copy()
+        if study.positive is not None:
+            self.positive_class_ = study.classes.tolist()[study.positive]
+            self.threshold_, self.precision_, self.recall_ = points[0].tolist()
+        return self
+
+    def _checked_estimator(self) -> Any:
+        if self.precision is not None and self.recall is not None:
+            raise ValueError("A threshold can aim at a precision or at a recall: give only one.")
+        for name, wanted in (("precision", self.precision), ("recall", self.recall)):
+            if wanted is not None:
+                check_number(wanted, name, above=0, at_most=1)
+        if self.estimator is None:
+            from bagwise._models.mileage import MILEAGE
+
+            return MILEAGE()
+        if not is_classifier(self.estimator):
+            raise ValueError("A threshold needs a classifier: fit a regressor without one.")
+        return self.estimator
+
+    def _point(self, truth: Array, scores: Array) -> tuple[float, float, float]:
+        """The best threshold for one column, with its precision and recall."""
+        if not truth.any():
+            return 1.0, 0.0, 0.0
+        precision, recall, cuts = precision_recall_curve(truth, scores)
+        precision, recall = precision[:-1], recall[:-1]
+        if self.precision is not None:
+            if precision.max() < self.precision:
+                raise ValueError(
+                    f"No threshold reaches a precision of {self.precision:g} out of fold, where "
+                    f"the most is {precision.max():.3f}: ask for less, or try another model."
+                )
+            best = np.lexsort((precision, recall, precision >= self.precision))[-1]
+        elif self.recall is not None:
+            best = np.lexsort((recall, precision, recall >= self.recall))[-1]
+        else:
+            best = np.argmax(precision * recall / np.maximum(precision + recall, 1e-300))
+        # Halfway to the next score down leaves room on both sides.
+        halfway = (cuts[best] + (cuts[best - 1] if best else 0.0)) / 2
+        return min(halfway, np.nextafter(cuts[best], -1)), precision[best], recall[best]
+
+    def predict_proba(self, X: Any) -> Array:
+        """The estimator's probabilities, unchanged."""
+        check_is_fitted(self, "estimator_")
+        with using_threads(self.n_jobs):
+            return self.estimator_.predict_proba(X)
+
+    def predict(self, X: Any) -> Array:
+        """Each bag's class, or a 0/1 row for several labels."""
+        return self._decide(self.predict_proba(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """How far each probability lies past the threshold: above 0 for ``classes_[1]``."""
+        margins = self._margins(self.predict_proba(X))
+        return -margins if self.positive_class_ == self.classes_.tolist()[0] else margins
+
+    def instance_scores(self, X: Any) -> list[Array]:
+        """The estimator's instance scores, unchanged."""
+        bags, estimator = unwrap(self, X)
+        return estimator.instance_scores(bags)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features of an instance."""
+        return self.estimator_.n_features_in_
+
+    def _margins(self, probabilities: Array) -> Array:
+        if self.positive_class_ is not None:
+            probabilities = probabilities[:, self.classes_.tolist().index(self.positive_class_)]
+        return probabilities - self.threshold_
+
+    def _decide(self, probabilities: Array) -> Array:
+        positive = self._margins(probabilities) > 0
+        if self.positive_class_ is None:
+            return positive.astype(np.int64)
+        place = self.classes_.tolist().index(self.positive_class_)
+        return self.classes_[np.where(positive, place, 1 - place)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _weights(sample_weight: Any, n_bags: int) -> Array | None:
+    if sample_weight is not None and np.shape(sample_weight) != (n_bags,):
+        raise ValueError(f"sample_weight must hold one number for each of the {n_bags:,} bags.")
+    return None if sample_weight is None else np.asarray(sample_weight)
+
+
+def _fit(model: Any, study: Study, weights: Array | None) -> Any:
+    return fit_model(clone(model), study.X, study.y, study.groups, sample_weight=weights)
+
+
+def _held_out(study: Study, task: tuple[Any, Fold, Array | None]) -> Array:
+    model, fold, weights = task
+    model = _fit(model, study.subset(fold.train), None if weights is None else weights[fold.train])
+    test = study.subset(fold.test)
+    return outcome_of(model, test.X, test).score

@@ -1,0 +1,74 @@
+"""One model on one fold."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from bagwise._evaluation.metrics import Outcome, instance_metrics
+from bagwise._evaluation.predictions import predict_both
+from bagwise._evaluation.study import Fold, Study
+from bagwise._evaluation.wrappers import fit_model, last_step, transformed, unwrap
+from bagwise._support.typing import Array
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a model fitted on a fold's training bags made of its test bags."""
+
+    outcome: Outcome
+    instance_metrics: dict[str, float]
+    seconds: float
+
+
+def run_trial(study: Study, task: tuple[Any, Fold]) -> Trial:
+    """Fit a copy of the model on the fold, and test it."""
+    model, fold = task
+    start = time.perf_counter()
+    model = fit_copy(model, study.subset(fold.train))
+    seconds = time.perf_counter() - start
+    test = study.subset(fold.test)
+    X, last = transformed(model, test.X), last_step(model)
+    return Trial(outcome_of(last, X, test), _localisation(last, X, test), seconds)
+
+
+def fit_copy(model: Any, study: Study) -> Any:
+    """A copy of `model` fitted on all of `study`."""
+    return fit_model(clone(model), study.X, study.y, study.groups)
+
+
+def outcome_of(model: Any, X: Any, test: Study) -> Outcome:
+    """What a fitted model says about `X`, beside the truth in `test`."""
+    predictions, probabilities = predict_both(model, X)
+    predicted = test.columns(predictions)
+    score = predicted if probabilities is None else test.relevant(probabilities)
+    return Outcome(test.truth, predicted, score)
+
+
+def _localisation(model: Any, X: Any, test: Study) -> dict[str, float]:
+    bags, estimator = unwrap(model, X)
+    labels = bags.instance_info.get("label")
+    if labels is None or not hasattr(estimator, "instance_scores"):
+        return {}
+    if (truth := _instance_truth(labels, test)) is None:
+        return {}
+    scores = np.concatenate(estimator.instance_scores(bags)).reshape(truth.shape)
+    return instance_metrics(truth, scores, bags.offsets)
+
+
+def _instance_truth(labels: Array, study: Study) -> Array | None:
+    """Instance labels in the columns of the targets, or None if they do not map onto them."""
+    if labels.ndim == 2:
+        return labels.astype(np.float64) if labels.shape[1] == study.truth.shape[1] else None
+    numeric = labels.dtype.kind in "biuf"
+    unknown = np.isnan(labels) if numeric else labels != labels
+    classes = study.classes.tolist() if study.stratified and study.classes is not None else []
+    if classes and set(labels[~unknown].tolist()) <= set(classes):
+        marks = study.columns(labels)
+    elif numeric and study.truth.shape[1] == 1:
+        marks = labels[:, None] > 0
+    else:
+        return None
+    return np.where(unknown[:, None], np.nan, marks)

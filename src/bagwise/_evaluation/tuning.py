@@ -1,0 +1,84 @@
+"""Choosing parameters by cross-validation within the training bags."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
+
+from bagwise._evaluation.grids import default_grid
+from bagwise._evaluation.metrics import merit
+from bagwise._evaluation.study import Fold, Study, run_tasks
+from bagwise._evaluation.trial import fit_copy, outcome_of
+from bagwise._evaluation.wrappers import innermost, last_step
+from bagwise._support.messages import note
+from bagwise._support.typing import Array
+
+INNER_FOLDS = 3
+
+Parameters = dict[str, Any]
+
+
+def candidates_for(model: Any, grid: Any = None) -> list[Parameters]:
+    """Settings to try on the estimator inside `model`: from `grid`, or from the built-in one."""
+    estimator, last = innermost(model)[1], last_step(model)
+    if grid is None:
+        searches = hasattr(last, "param_grid") or hasattr(last, "param_distributions")
+        grid = {} if searches else default_grid(estimator)
+    current = estimator.get_params()
+    distinct: dict[str, Parameters] = {}
+    for setting in ParameterGrid(grid):
+        changes = [pair for pair in setting.items() if repr(pair[1]) != repr(current.get(pair[0]))]
+        distinct.setdefault(repr(sorted(changes)), setting)
+    return list(distinct.values())
+
+
+def with_parameters(model: Any, parameters: Parameters) -> Any:
+    """An unfitted copy of `model`, with these parameters on the estimator inside it."""
+    prefix = innermost(model)[0]
+    return clone(model).set_params(**{prefix + key: value for key, value in parameters.items()})
+
+
+def choose_parameters(
+    work: str,
+    model: Any,
+    candidates: list[Parameters],
+    study: Study,
+    parts: Sequence[Array],
+    client: Any = None,
+) -> list[Parameters]:
+    """For each part of the study, the candidate that cross-validates best within that part."""
+    if len(candidates) == 1:
+        return [candidates[0]] * len(parts)
+    inner = [_inner_folds(study, part) for part in parts]
+    tasks = [(model, candidates, fold) for folds in inner for fold in folds]
+    merits = iter(run_tasks(work, _try_candidates, study, tasks, client))
+    totals = [sum((next(merits) for _ in folds), np.zeros(len(candidates))) for folds in inner]
+    return [candidates[int(np.argmax(total))] for total in totals]
+
+
+def _inner_folds(study: Study, part: Array) -> list[Fold]:
+    """Folds within `part`, as positions in the whole study."""
+    try:
+        folds = replace(study, X=study.ids).subset(part).folds(INNER_FOLDS, quiet=True)
+    except ValueError:
+        note("Some training sets are too small to tune on, so they keep the first setting.")
+        return []
+    return [Fold(0, part[fold.train], part[fold.test]) for fold in folds]
+
+
+def _try_candidates(study: Study, task: tuple[Any, list[Parameters], Fold]) -> Array:
+    model, candidates, fold = task
+    train, test = study.subset(fold.train), study.subset(fold.test)
+    X = test.X
+    if isinstance(model, Pipeline) and len(model) > 1:
+        # Candidates differ only in the last step, so a builder is fitted once for them all.
+        steps, model = clone(model[:-1]), model[-1]
+        train = replace(train, X=steps.fit_transform(train.X, train.y))
+        X = steps.transform(X)
+    fitted = (fit_copy(with_parameters(model, setting), train) for setting in candidates)
+    # A fold in which the merit is undefined is so for every candidate.
+    return np.nan_to_num([merit(study.kind, outcome_of(one, X, test)) for one in fitted])

@@ -1,0 +1,114 @@
+"""Standard errors for cross-validation.
+
+Folds share most of their training bags, so their results are correlated and s²/J, for J folds,
+understates the variance of their mean; repeats would even drive it to zero. Nadeau and Bengio's
+correction takes s² (1/J + n_test/n_train) instead.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from bagwise._bags.matrices import expand_ranges, offsets_of
+from bagwise._evaluation.study import Fold
+from bagwise._support.typing import Array
+
+# A figure from the out-of-fold results of one repeat, at these positions.
+Statistic = Callable[[int, Array], float]
+
+_RESAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its standard error and its 95% interval; NaN where it is undefined."""
+
+    value: float
+    se: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        if np.isnan(self.value):
+            return "-"
+        style = ".3f" if abs(self.value) < 1000 and not 0 < self.se < 1e-4 else ".3g"
+        return f"{self.value:{style}}" + ("" if np.isnan(self.se) else f" ± {self.se:{style}}")
+
+
+def estimate(
+    statistic: Statistic,
+    folds: Sequence[Fold],
+    groups: Array | None,
+    pooled: bool,
+    limits: tuple[float, float],
+    trials: int | None = None,
+) -> Estimate:
+    """The mean of `statistic` over folds; over whole repeats if `pooled` or a fold lacks it."""
+    if not pooled and len(folds) > 1:
+        values = np.array([statistic(fold.repeat, fold.test) for fold in folds])
+        if not np.isnan(values).any():
+            return over_folds(values, folds, limits, trials)
+    repeats = range(folds[-1].repeat + 1)
+    values = np.array([statistic(repeat, tested_in(repeat, folds)) for repeat in repeats])
+    if not (defined := np.flatnonzero(~np.isnan(values))).size:
+        return Estimate(np.nan, np.nan, np.nan, np.nan)
+    first = int(defined[0])
+    draws = [statistic(first, rows) for rows in _resamples(tested_in(first, folds), groups)]
+    # The bootstrap gives a whole repeat's variance, which is a fold's divided by their number.
+    variance = _variance(np.array(draws)) * len(folds) / len(repeats)
+    units = _RESAMPLES if groups is None else len(np.unique(groups))
+    error = np.sqrt(variance * _correction(len(folds), folds))
+    return _interval(float(values[defined].mean()), error, units - 1, limits, trials)
+
+
+def over_folds(
+    values: Array, folds: Sequence[Fold], limits: tuple[float, float], trials: int | None = None
+) -> Estimate:
+    """The mean of the values that are defined, one per fold."""
+    values = values[~np.isnan(values)]
+    if not values.size:
+        return Estimate(np.nan, np.nan, np.nan, np.nan)
+    error = np.sqrt(_variance(values) * _correction(len(values), folds))
+    return _interval(float(values.mean()), error, len(values) - 1, limits, trials)
+
+
+def tested_in(repeat: int, folds: Sequence[Fold]) -> Array:
+    """The positions of the bags that one repeat tests, rising."""
+    return np.sort(np.concatenate([fold.test for fold in folds if fold.repeat == repeat]))
+
+
+def _correction(count: int, folds: Sequence[Fold]) -> float:
+    return 1 / count + sum(len(f.test) for f in folds) / sum(len(f.train) for f in folds)
+
+
+def _variance(values: Array) -> float:
+    values = values[~np.isnan(values)]
+    return float(values.var(ddof=1)) if len(values) > 1 else np.nan
+
+
+def _interval(
+    value: float, error: float, freedom: int, limits: tuple[float, float], trials: int | None
+) -> Estimate:
+    if trials is not None:
+        # Folds that all score 100% show no spread, yet prove little: Agresti and Coull's floor.
+        share = (value * trials + 2) / (trials + 4)
+        error = np.maximum(error, np.sqrt(share * (1 - share) / (trials + 4)))
+    reach = stats.t.ppf(0.975, max(freedom, 1)) * error
+    low, high = np.clip([value - reach, value + reach], *limits)
+    return Estimate(value, float(error), float(low), float(high))
+
+
+def _resamples(rows: Array, groups: Array | None) -> Iterator[Array]:
+    """Bootstrap samples of `rows` that keep groups whole."""
+    rng = np.random.default_rng(0)
+    if groups is None:
+        yield from (rng.choice(rows, len(rows)) for _ in range(_RESAMPLES))
+        return
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    sizes = np.unique(groups[rows], return_counts=True)[1]
+    starts = offsets_of(sizes)
+    for _ in range(_RESAMPLES):
+        drawn = rng.integers(len(sizes), size=len(sizes))
+        yield rows[expand_ranges(starts[drawn], sizes[drawn])]
