@@ -1,7 +1,8 @@
 """What the cells of one column mean: text, numbers in any usual spelling, or nothing."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ BLANK_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>", "?", "\\n")
 # These could be a category or a label, so they are blanks only among numbers.
 BLANK_NUMBERS = (*BLANK_WORDS, "none", "n.a.", "nil", "missing", "-nan", "-", "--", "–", "—", ".")
 
-_PADDING = " \t\r\n\v\f\u00a0\u2007\u2009\u202f\u3000\ufeff\u200b"
+_PADDING = " \t\r\n\v\f\u00a0\u2007\u2009\u202f\u3000\ufeff\u200b\0"
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 
 
@@ -69,7 +70,17 @@ def as_text(column: Column) -> Column:
         if pc.all(pc.and_(pc.equal(pc.floor(column), column), _fits_integer(column))).as_py():
             column = column.cast(pa.int64())
     text = pc.utf8_trim(column if is_text(column) else column.cast(pa.string()), _PADDING)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = _normalized(text, "NFC", r"\pM|[\x{1100}-\x{11ff}]")
     return blank_where(text, pc.equal(pc.binary_length(text), 0))
+
+
+def _normalized(text: Column, form: Literal["NFC", "NFKC"], where: str) -> Column:
+    """`text` with the cells that match a pattern in a Unicode normal form."""
+    if not (chosen := matches(text, where)).any():
+        return text
+    pairs = zip(text.to_pylist(), chosen, strict=True)
+    return pa.array([normalize(form, cell) if hit else cell for cell, hit in pairs], text.type)
 
 
 def _fits_integer(column: Column) -> Column:
@@ -144,6 +155,7 @@ def _parse_distinct(text: Column, decimal: str | None) -> Parsed:
 def _undressed(text: Column) -> Column:
     if not matches(text, r"[^0-9.,eE+-]|-$").any():
         return text
+    text = _normalized(text, "NFKC", r"^[\x{ff01}-\x{ff5e}]+$")
     for pattern, replacement in _UNDRESS:
         text = pc.replace_substring_regex(text, pattern, replacement)
     closed = pc.replace_substring_regex(text, "[^-+0-9.,]", "")

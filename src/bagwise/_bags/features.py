@@ -1,7 +1,9 @@
 """One column as a feature: numbers or categories, or something that should not be learned from."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -50,8 +52,28 @@ def categorical_feature(table: Table, name: str) -> Feature:
     """A column as positions among its sorted levels."""
     # One blank cell makes pandas write a column's 3 as 3.0, which is still the same level.
     text = pc.replace_substring_regex(table.values(name), r"^(-?[0-9]+)\.0$", r"\1")
-    levels = pc.unique(text).drop_null().sort()
-    return Feature(pc.index_in(text, levels), tuple(levels.to_pylist()))
+    codes, words = cells.encode(text)
+    spellings = commonest_spellings(words.to_pylist(), codes, _level_key)
+    levels = sorted(set(spellings))
+    places = pc.index_in(pa.array(spellings, pa.string()), pa.array(levels, pa.string()))
+    return Feature(places.take(pa.array(codes, mask=codes < 0)), tuple(levels))
+
+
+def _level_key(word: str) -> str:
+    """Case does not count, except in codes as short as ``Aa`` or ``c``."""
+    folded = normalize("NFKC", word).casefold()
+    return folded if len(word) > 2 or folded == "no" else word
+
+
+def commonest_spellings(words: list[str], codes: Array, key: Callable[[str], object]) -> list[str]:
+    """For each word, the commonest of those with the same `key`; `codes` are the words' uses."""
+    counts, keys = np.bincount(codes[codes >= 0]).tolist(), [key(word) for word in words]
+    if len(set(keys)) == len(keys):
+        return words
+    chosen: dict[object, str] = {}
+    for place in sorted(range(len(words)), key=lambda place: (-counts[place], words[place])):
+        chosen.setdefault(keys[place], words[place])
+    return [chosen[key] for key in keys]
 
 
 def holds_numbers(table: Table, name: str) -> bool:

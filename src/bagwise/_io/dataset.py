@@ -14,15 +14,15 @@ _LISTS = (
     *("bag", "label", "global_columns", "ignore", "categorical", "keep", "missing"),
     *("features", "numeric", "classes"),
 )
-_TEXTS = ("group", "instance_label", "sheet", "delimiter", "decimal", "encoding")
+_TEXTS = ("group", "instance_label", "sheet", "delimiter", "decimal", "encoding", "global_table")
 
 
 @dataclass(frozen=True)
 class DataOptions:
     """The options of `bagwise.read`, which documents them.
 
-    A name, a number or a sequence of them may be given wherever a tuple is kept. The last four
-    fields are filled in by reading, so that the same columns are found again at prediction.
+    A name, a number or a sequence of them may be given wherever a tuple is kept. The fields from
+    `features` on are filled in by reading, so that the same columns are found again at prediction.
     """
 
     bag: tuple[str, ...] = ()
@@ -51,6 +51,9 @@ class DataOptions:
     # Without a header, the width and the labels tell whether a new table lacks its label column.
     n_columns: int | None = None
     classes: tuple[str, ...] = ()
+    # Whether the labels came from a table of their own, and its path if global columns did too.
+    labels_apart: bool = False
+    global_table: str | None = None
 
     def __post_init__(self) -> None:
         for name in _LISTS:

@@ -70,7 +70,7 @@ def _sample(content: Content, skipped: int) -> str:
     size = _SAMPLE_BYTES
     while True:
         head = content.read(size)
-        if b"\0" in head.rstrip(b"\0") or head.startswith(b"\0"):
+        if _is_binary(head[:_SAMPLE_BYTES]):
             raise ValueError(
                 f"{content.name} is neither text nor a format that bagwise reads: save it as CSV, "
                 "Excel or Parquet."
@@ -86,6 +86,12 @@ def _sample(content: Content, skipped: int) -> str:
         ):
             return decode(b"".join(lines[:-1]))
         size = 4 * size + 1
+
+
+def _is_binary(head: bytes) -> bool:
+    """Whether there are more control characters than the padding of a few cells."""
+    controls = re.findall(rb"[\x00\x02-\x08\x0e-\x19]+", head)
+    return head.startswith(b"\0") or len(controls) > max(1, len(head) / 100)
 
 
 def _too_long(content: Content) -> ValueError:

@@ -47,7 +47,7 @@ def _regular_rows(
     least = len(layout.header or ()) and max(i for i, c in enumerate(layout.header or ()) if c) + 1
     for number, row in enumerate(rows, layout.start + 1):
         if len(row) != width:
-            if not (count := filled(row)) or row[0].lstrip().startswith("#"):
+            if not (count := filled(row)) or row[0].lstrip().startswith(("#", "```")):
                 gap = gap or not count
                 continue
             if count == 1 and not is_number(row[0]) and (gap or " " in row[0].strip()):

@@ -52,7 +52,7 @@ def align_headerless(table: Table, options: DataOptions) -> Table:
 
 
 def _label_places(options: DataOptions) -> list[str]:
-    return [] if options.labels is not None else list(options.label)
+    return [] if options.labels_apart else list(options.label)
 
 
 def _without_labels(options: DataOptions) -> list[str]:

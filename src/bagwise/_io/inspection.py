@@ -225,7 +225,7 @@ def _about_values(spread: _Spread, bags: Bags) -> Iterator[str]:
     for mark in (-999, -9999, -99999):
         if marked := spread.named(spread.least == mark):
             remedy = option("missing", str(mark))
-            yield f"The least value in {first_few(marked)} is {mark}: if that is a blank, give {remedy}."
+            yield f"If the {mark} in {first_few(marked)} stands for a blank, give {remedy}."
 
 
 def _about_levels(bags: Bags) -> Iterator[str]:

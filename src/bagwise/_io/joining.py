@@ -1,8 +1,10 @@
 """Joining a table with a row per bag to bags from any source."""
 
+import os
 import re
 from collections import Counter
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +17,7 @@ from bagwise._bags.table import with_global
 from bagwise._io import label_columns
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.label_columns import Labels
-from bagwise._io.tables import read_table
+from bagwise._io.tables import is_path, read_table
 from bagwise._io.tabular import given_kinds
 from bagwise._support.checks import first_few
 from bagwise._support.typing import Array
@@ -24,16 +26,14 @@ from bagwise._support.typing import Array
 def join_labels(dataset: Dataset, options: DataOptions, predicting: bool) -> Dataset:
     """`dataset` with the labels, global columns and groups of the table in `options.labels`."""
     bags = dataset.bags
-    extra = [n for n in options.global_columns if not match_name(n, bags.bag_feature_names or ())]
-    group = as_names(None if "group" in dataset.roles.values() else options.group)
-    if options.group is not None and match_name(options.group, dataset.roles):
-        group = ()
+    extra = absent_globals(dataset, options)
+    group = () if match_name(options.group or "", _placed(dataset)) else as_names(options.group)
     reading = DataOptions(
         encoding=options.encoding, decimal=options.decimal, missing=options.missing
     )
     expect = [*options.bag, *options.label, *extra, *group]
     table = read_table(options.labels, reading, all_text=True, expect=expect)
-    ids = bags.ids.astype(str)
+    ids = np.array([normalize("NFC", str(bag).strip()) for bag in bags.ids])
     keys, notes = _key_columns(table, options, ids)
     names = _label_names(table, options, [*keys, *extra, *group], predicting)
     extra = [name if predicting else table.find(name) for name in extra]
@@ -66,8 +66,10 @@ def join_labels(dataset: Dataset, options: DataOptions, predicting: bool) -> Dat
     stored = replace(
         dataset.options,
         label=tuple(names),
-        # Another data set may use the same ids, so the path is kept only where it is needed.
-        labels=options.labels if extra else None,
+        labels=None,
+        labels_apart=True,
+        # Other data may use the same ids, so the path is kept only where it is needed.
+        global_table=os.path.abspath(options.labels) if extra and is_path(options.labels) else None,
         categorical=(*dataset.options.categorical, *(name for name in extra if name in coded)),
         numeric=(*dataset.options.numeric, *(name for name in extra if name not in coded)),
     )
@@ -82,13 +84,25 @@ def join_labels(dataset: Dataset, options: DataOptions, predicting: bool) -> Dat
     )
 
 
+def absent_globals(dataset: Dataset, options: DataOptions) -> list[str]:
+    """The global columns that the bags still lack."""
+    present = dataset.bags.bag_feature_names or ()
+    return [name for name in options.global_columns if not match_name(name, present)]
+
+
+def _placed(dataset: Dataset) -> list[str]:
+    return list(dataset.roles) if "group" in dataset.bags.bag_info else []
+
+
 def _row_by_row(table: Table) -> Grouping:
     return Grouping(np.arange(len(table)), table.rows)
 
 
 def _key_columns(table: Table, options: DataOptions, ids: Array) -> tuple[list[str], list[str]]:
-    """The columns that name the bags: those asked for or, failing that, the one that has the ids."""
-    if options.bag and (len(options.bag) > 1 or table.lookup(options.bag[0])):
+    """The columns that name the bags: those asked for, or else the one with the ids."""
+    if options.bag and (
+        len(options.bag) > 1 or (table.has_header and table.lookup(options.bag[0]))
+    ):
         return [table.find(name) for name in options.bag], []
     known, labels = set(ids), {table.lookup(name) for name in options.label}
     shared = {
@@ -99,9 +113,9 @@ def _key_columns(table: Table, options: DataOptions, ids: Array) -> tuple[list[s
     best = [name for name, count in shared.items() if 2 * count > len(known)]
     if len(best) == 1:
         said = f"The bags are found in column {best[0]!r} of {table.source}."
-        return best, [said] if options.bag else []
+        return best, [said] if options.bag and table.has_header else []
     if options.bag:
-        table.find(options.bag[0])
+        return [table.find(options.bag[0])], []
     raise ValueError(
         f"Say which column of {table.source} names the bags, such as {first_few(ids, 2)}: give "
         f"{option('bag', 'COLUMN')}, choosing among {first_few(table.names, 12)}."
@@ -179,6 +193,7 @@ def _skipping(table: Table, faults: list[str], rows: Array, options: DataOptions
 def _require_rows(table: Table, rows: Array, ids: Array, extra: list[str]) -> None:
     if extra and (rows < 0).any():
         raise ValueError(
-            f"The model needs {first_few(extra)} for each bag, and {table.source} has no single row "
-            f"for {first_few(ids[rows < 0])}: give a table that has, with {option('labels', 'FILE')}."
+            f"The model needs {first_few(extra)} for each bag, and {table.source} has no single "
+            f"row for {first_few(ids[rows < 0])}: give a table that has, with "
+            f"{option('labels', 'FILE')}."
         )

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 
 from bagwise._bags import cells
 from bagwise._bags.bags import name_bag
-from bagwise._bags.features import Feature
+from bagwise._bags.features import Feature, commonest_spellings
 from bagwise._bags.grouping import Grouping
 from bagwise._bags.names import option, tidy_name
 from bagwise._bags.raw_table import Table
@@ -43,7 +44,7 @@ class Labels:
         words = levels.to_pylist()
         if not as_words and _are_numbers(table, name, words):
             return cls(_finite_numbers(table, name))
-        spellings = _spellings(words, np.bincount(codes[codes >= 0]))
+        spellings = _spellings(words, codes)
         classes, places = np.unique(np.array(spellings, str), return_inverse=True)
         return cls(np.append(places, np.nan)[codes], classes)
 
@@ -91,15 +92,15 @@ def _are_numbers(table: Table, name: str, words: list[str]) -> bool:
     return len(np.unique(found)) > 1 and wrong.sum() <= max(1, len(found) / 10)
 
 
-def _spellings(words: Sequence[str], counts: Array) -> list[str]:
+def _spellings(words: list[str], codes: Array) -> list[str]:
     """For each word, the commonest spelling of what it says."""
-    keys: list[object] = [tidy_name(word).casefold() for word in words]
-    if family := next((f for f in _FAMILIES if set(keys) <= set(f)), None):
-        keys = [family[str(key)] for key in keys]
-    chosen: dict[object, str] = {}
-    for _, word, key in sorted(zip(-counts, words, keys, strict=True), key=lambda t: t[:2]):
-        chosen.setdefault(key, word)
-    return [chosen[key] for key in keys]
+    said = set(map(_folded, words))
+    family = next((family for family in _FAMILIES if said <= set(family)), {})
+    return commonest_spellings(words, codes, lambda word: family.get(_folded(word), _folded(word)))
+
+
+def _folded(word: str) -> str:
+    return normalize("NFKC", tidy_name(word)).casefold()
 
 
 def bag_labels(

@@ -89,11 +89,19 @@ def find_layout(
             f"{source} has {width:,} columns and the limit is {MAX_COLUMNS:,}: for sparse data, "
             "use a sparse format such as SVMlight."
         )
-    top = _header_row(rows, used, width, source, options, expect)
+    body = [rows[place][:_GLANCE] for place in used if len(rows[place]) >= width - 1]
+    numeric = _numeric_columns(body[len(body) // 2 :])
+    top = _header_row(rows, used, numeric, source, options, expect)
     if top is not None:
-        header = _full_header(rows[top], [rows[place] for place in used if place > top], width)
+        below = [place for place in used if place > top]
+        notes: tuple[str, ...] = ()
+        start = top + 1
+        if len(below) > 2 and _holds_units(rows[below[0]][:_GLANCE], numeric):
+            start = below.pop(0) + 1
+            notes = (f"Row {start} of {source} seems to hold units, and is left out.",)
+        header = _full_header(rows[top], [rows[place] for place in below], width)
         needed = (*options.features, *expect) if options.features else ()
-        return Layout(top + 1, column_names(header, source, needed), rows[top])
+        return Layout(start, column_names(header, source, needed), rows[top], notes)
     start = used[0] if options.skip_rows is not None else _first_data_row(rows, used, width)
     titles = [place for place in used if place < start and rows[place][0][:1] not in "#%"]
     notes = (f"The text above row {start + 1} of {source} is left out.",) if titles else ()
@@ -103,7 +111,7 @@ def find_layout(
 def _header_row(
     rows: Sequence[Row],
     used: list[int],
-    width: int,
+    numeric: list[int],
     source: str,
     options: DataOptions,
     expect: Collection[str],
@@ -112,10 +120,9 @@ def _header_row(
         return None
     if options.header and options.skip_rows is not None:
         return used[0]
-    body = [rows[place][:_GLANCE] for place in used if len(rows[place]) >= width - 1]
-    numeric = _numeric_columns(body[len(body) // 2 :])
+    width = usual_width([rows[place] for place in used])
     above = _rows_above_data(rows, used[:1] if options.skip_rows is not None else used, numeric)
-    extent = max(map(filled, body), default=1)
+    extent = max(filled(rows[p][:_GLANCE]) for p in used if len(rows[p]) >= width - 1)
     wide = [place for place in above if 2 * filled(rows[place][:_GLANCE]) >= extent]
     expected = {fold_name(name) for name in expect}
     hits = {place: (count_expected(rows[place], expected), filled(rows[place])) for place in wide}
@@ -168,6 +175,15 @@ def _names_numbers(row: Row, numeric: list[int]) -> bool:
     return words > len(numbers) or (words > 0 and len(numbers) > 2 and _counts_up(numbers))
 
 
+def _holds_units(row: Row, numeric: list[int]) -> bool:
+    """Whether `row` has words for numbers throughout, which is more than a slip."""
+    words = [column for column, cell in enumerate(row) if not is_blank(cell)]
+    if any(is_number(row[column]) or row[column].lstrip().startswith("#") for column in words):
+        return False
+    above = [column for column in words if column in numeric]
+    return len(above) > max(1, len(numeric) / 2) or 0 < len(above) == len(words)
+
+
 def _counts_up(row: Row) -> bool:
     cells = [cell.strip() for cell in row if cell.strip()]
     return any(cells == [str(n + first) for n in range(len(cells))] for first in (0, 1))
@@ -184,16 +200,18 @@ def _first_data_row(rows: Sequence[Row], used: list[int], width: int) -> int:
     return used[0]
 
 
+def _numbered(body: Sequence[Row]) -> bool:
+    counted = [row[0] for row in body] == [str(n + 1) for n in range(len(body))]
+    return counted and any(row[-1].strip() for row in body)
+
+
 def _full_header(header: Row, body: Sequence[Row], width: int) -> list[str]:
     """The header with a cell for each column."""
     cells = [re.sub(r"^#\s+(?=\S)", "", header[0]), *header[1:]]
     while len(cells) > width and not cells[-1].strip():
         cells.pop()
-    if len(cells) == width - 1 and [row[0] for row in body] == [
-        str(n + 1) for n in range(len(body))
-    ]:
-        if any(filled(row[width - 1 :]) for row in body):
-            return ["", *cells]  # R gives its column of row numbers no header cell.
+    if len(cells) == width - 1 and all(len(row) == width for row in body) and _numbered(body):
+        return ["", *cells]  # R gives its column of row numbers no header cell.
     if not any(filled(row[len(cells) :]) for row in body):
         cells += [""] * (width - len(cells))
     return cells

@@ -6,10 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from bagwise._bags.bags import Bags
+from bagwise._bags.names import option
 from bagwise._io.dataset import DataOptions, Dataset
-from bagwise._io.joining import join_labels
-from bagwise._io.tables import is_path
+from bagwise._io.joining import absent_globals, join_labels
+from bagwise._io.selection import take_out_columns
+from bagwise._io.suspicions import leaks
+from bagwise._io.tables import existing_path, is_path
 from bagwise._io.tabular import read_tabular
+from bagwise._support.checks import first_few
 from bagwise._support.messages import note
 from bagwise._support.typing import Array
 
@@ -101,19 +105,55 @@ def open_data(source: Any, options: DataOptions, *, predicting: bool = False) ->
     With `predicting`, `options` are those of the data set that a model was fitted on: the same
     columns are read in the same way, others are passed over, and labels may be absent.
     """
-    if predicting and is_path(options.labels) and not os.path.exists(options.labels):
-        options = replace(options, labels=None)
     dataset = _open_source(source, options, predicting)
-    if options.labels is not None and not (predicting and _is_complete(dataset, options)):
+    if options.labels is not None:
         dataset = join_labels(dataset, options, predicting)
+    elif predicting and (absent := absent_globals(dataset, options)):
+        dataset = _join_stored_table(dataset, options, absent)
+    if not predicting:
+        if options.label and dataset.y is None:
+            raise ValueError(
+                f"The data has no column {first_few(options.label)}: give the table that holds "
+                f"the labels with {option('labels', 'FILE')}."
+            )
+        dataset = replace(dataset, notes=(*dataset.notes, *leaks(dataset)))
     for message in dataset.notes:
         note(message)
     return dataset
 
 
 def _open_source(source: Any, options: DataOptions, predicting: bool) -> Dataset:
-    return read_tabular(source, options, predicting=predicting)
+    dataset = None
+    if is_path(source):
+        path = existing_path(source)
+        try:
+            from bagwise._io.folder import read_folder
+            from bagwise._io.formats import read_format
+
+            dataset = read_folder(path, options) if path.is_dir() else read_format(path, options)
+        except ImportError as error:  # TEMP
+            if "bagwise._io" not in str(error):
+                raise
+    if dataset is None:
+        return read_tabular(source, options, predicting=predicting)
+    if dataset.options == DataOptions():
+        dataset = replace(dataset, options=options)
+    return take_out_columns(dataset, options, predicting)
 
 
-def _is_complete(dataset: Dataset, options: DataOptions) -> bool:
-    return False
+def _join_stored_table(dataset: Dataset, options: DataOptions, absent: list[str]) -> Dataset:
+    """Take global columns, but no labels, from the table that they came from in training."""
+    path = options.global_table
+    if path is None or not os.path.isfile(path):
+        raise ValueError(
+            f"The model needs {first_few(absent)} for each bag: add that to the data, or give the "
+            f"table that holds it with {option('labels', 'FILE')}."
+        )
+    said = (
+        f"The values of {first_few(absent)} are taken from {path}, as in training; "
+        f"{option('labels', 'FILE')} names another table."
+    )
+    joined = join_labels(dataset, replace(options, labels=path, label=()), predicting=True)
+    return replace(
+        joined, y=dataset.y, label_names=dataset.label_names, notes=(*joined.notes, said)
+    )

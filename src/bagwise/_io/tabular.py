@@ -4,9 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from bagwise._bags import cells
 from bagwise._bags.grouping import Grouping
 from bagwise._bags.names import as_names, fold_name, match_names, option
 from bagwise._bags.raw_table import Table
@@ -25,10 +22,14 @@ _LABEL_NAMES = ("label", "class", "bag label", "target", "outcome")
 def read_tabular(source: Any, options: DataOptions, *, predicting: bool = False) -> Dataset:
     """Bags from a table. What `options.labels` is to supply is left for the join."""
     table = _read(source, options)
+    if not options.bag and not table.has_header:
+        options = _guess_roles(table, options) or options
     if predicting and options.n_columns is not None and not table.has_header:
         table = align_headerless(table, options)
     if predicting:
         table = _in_stored_spelling(table, options)
+    else:
+        options = _with_written_roles(table, options)
     named = _named_columns(table, options, predicting)
     kinds = given_kinds(table, options, predicting)
     assembly = assemble(table, named, kinds)
@@ -56,13 +57,31 @@ def read_tabular(source: Any, options: DataOptions, *, predicting: bool = False)
     )
 
 
+def _guess_roles(table: Table, options: DataOptions) -> DataOptions | None:
+    try:
+        from bagwise._io.formats.headerless import guess_roles
+    except ImportError:  # TEMP
+        return None
+    return guess_roles(table, options)
+
+
 def _read(source: Any, options: DataOptions) -> Table:
     named = [*options.bag, *options.label, *as_names(options.group), *options.categorical]
     named += as_names(options.instance_label)
     if not options.bag:
-        named += _BAG_NAMES
+        named += (*_BAG_NAMES, "1", "2")
     expect = [*options.global_columns, *options.ignore, *options.features]
     return read_table(source, options, text=text_positions(named, options), expect=expect)
+
+
+def _with_written_roles(table: Table, options: DataOptions) -> DataOptions:
+    """`options` with the columns that `write` adds in their roles, lest they become features."""
+    for role, name in (("group", "bag_group"), ("instance_label", "instance_label")):
+        taken = (*options.keep, *options.ignore, *options.label, *options.bag, *options.categorical)
+        if name in table.names and getattr(options, role) is None and name not in taken:
+            chosen: dict[str, Any] = {role: name}
+            options = replace(options, **chosen)
+    return options
 
 
 def _in_stored_spelling(table: Table, options: DataOptions) -> Table:
@@ -75,7 +94,10 @@ def _in_stored_spelling(table: Table, options: DataOptions) -> Table:
 
 def _named_columns(table: Table, options: DataOptions, predicting: bool) -> dict[str, list[str]]:
     """The columns for each role, by the table's own names."""
-    elsewhere = options.labels is not None
+    elsewhere = options.labels is not None or options.labels_apart
+    # The numbers of a label table's columns say nothing about the columns of this one.
+    apart = options.labels_apart if predicting else elsewhere
+    own_labels = () if apart and not table.has_header else options.label
 
     def columns(names: Iterable[str], optional: bool) -> list[str]:
         found = [table.lookup(name) if optional else table.find(name) for name in names]
@@ -87,7 +109,7 @@ def _named_columns(table: Table, options: DataOptions, predicting: bool) -> dict
     found = match_names(options.features, table.names)
     return {
         "bag": columns(options.bag, False) or [_bag_column(table)],
-        "label": columns(options.label, predicting or elsewhere),
+        "label": columns(own_labels, predicting or elsewhere),
         "instance label": columns(as_names(options.instance_label), predicting),
         "global": columns(dict.fromkeys(options.global_columns), elsewhere),
         "feature": [found.get(name) or table.find(name) for name in options.features],
@@ -126,17 +148,7 @@ def _bag_column(table: Table) -> str:
     remedy = f"{option('bag', 'COLUMN')}, choosing among {first_few(table.names, 12)}"
     if not table.has_header:
         remedy = f"{option('bag', 'N')}, counting columns from 1"
-        if _starts_with_label_and_bag(table):
-            remedy = f"{option('bag', '2')} and {option('label', '1')}, as its first rows suggest"
     raise ValueError(f"Say which column of {table.source} names each row's bag: give {remedy}.")
-
-
-def _starts_with_label_and_bag(table: Table) -> bool:
-    if len(table.names) < 3:
-        return False
-    labels, bags = (cells.encode(table.text(name))[0] for name in table.names[:2])
-    pairs = np.unique(np.column_stack([labels, bags]), axis=0)
-    return bool(labels.max() == 1 < bags.max() and len(pairs) == bags.max() + 1 < len(table))
 
 
 def _labels(
@@ -198,6 +210,7 @@ def _resolved(
         features=bags.feature_names or (),
         categorical=tuple(dict.fromkeys((*coded, *options.categorical))),
         numeric=tuple(name for name in used if name not in coded),
+        labels_apart=options.labels is not None,
         # The names find the header again, also below a title of another length.
         skip_rows=None if table.has_header else options.skip_rows,
     )

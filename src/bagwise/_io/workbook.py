@@ -9,7 +9,7 @@ from bagwise._bags.names import fold_name, match_name, match_names, option
 from bagwise._bags.raw_table import Table
 from bagwise._io import grid
 from bagwise._io.dataset import DataOptions
-from bagwise._io.layout import Row, count_expected, filled, find_layout
+from bagwise._io.layout import Row, count_expected, decimal_mark, filled, find_layout
 from bagwise._io.unpacking import Content
 from bagwise._support.checks import first_few, import_extra
 
@@ -34,7 +34,8 @@ def read_workbook(
     body = islice(_rows(sheet), layout.start, None)
     data, numbers, notes = grid.text_columns(body, layout, content.name)
     name = f"workbook, sheet {sheet.name!r}"
-    table = Table(data, numbers, content.name, name, layout.header is not None, options.decimal)
+    decimal = options.decimal or decimal_mark(sample[layout.start :], None)[1]
+    table = Table(data, numbers, content.name, name, layout.header is not None, decimal)
     table = replace(table, notes=(*layout.notes, *notes))
     table = grid.tidied(table, layout, keep_width=options.n_columns is not None)
     kept = layout.names if text is None else match_names(text, layout.names).values()
