@@ -111,7 +111,7 @@ class StockLearner(WeakLearner):
     """Algorithm 1 over the classifier of which `new_model` gives unfitted, seeded copies.
 
     Edge-raising fits it again, first with bags instead of instances weighing alike and then up
-    to `n_refits` times on the positive bags' witnesses, and moves each fit's threshold to where
+    to `n_refits` times on each bag's witnesses alone, and moves each fit's threshold to where
     the edge on the bags is best. The paper's own hypothesis stays in the running.
     """
 
@@ -157,10 +157,11 @@ class StockLearner(WeakLearner):
             counts = np.add.reduceat(kept, offsets[:-1], dtype=np.int64)
             hypothesis, scores = self._fit(kept * np.repeat(weights / counts, sizes), columns)
             yield hypothesis, scores
+            # The witnesses of negative bags cancel what those of positive bags owe to chance.
             # Rounding can lift a mean above the highest score.
             tops = np.maximum.reduceat(scores, offsets[:-1])
             bars = np.minimum(self.settings.pooling(scores, offsets), tops)
-            before, kept = kept, ~self._positive | (scores >= np.repeat(bars, sizes))
+            before, kept = kept, scores >= np.repeat(bars, sizes)
             if (kept == before).all():
                 return
 

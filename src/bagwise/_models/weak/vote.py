@@ -14,6 +14,9 @@ from bagwise._support.checks import check_number
 from bagwise._support.saveable import expect_array, saveable
 from bagwise._support.typing import Array
 
+# Votes often tie exactly, and the order of a sum must not decide between two classes.
+_DECIMALS = 12
+
 
 @saveable("milearn_record")
 @dataclass(frozen=True)
@@ -60,13 +63,16 @@ class Vote(Scorer):
 
     def bag_scores(self, bags: Bags) -> Array:
         shares = self.record.shares
-        return np.sum([votes @ shares[part] for part, votes in self.votes(bags)], axis=0)
+        parts = [votes @ shares[part] for part, votes in self.votes(bags)]
+        return np.sum(parts, axis=0).round(_DECIMALS)
 
     def staged_scores(self, bags: Bags) -> Array:
         """A column of bag scores after each round."""
         weights = self.record.weights
         sums = np.cumsum(np.hstack([votes for _, votes in self.votes(bags)]) * weights, axis=1)
-        return sums / np.maximum(np.cumsum(np.abs(weights)), np.finfo(float).tiny)
+        return (sums / np.maximum(np.cumsum(np.abs(weights)), np.finfo(float).tiny)).round(
+            _DECIMALS
+        )
 
 
 def smooth_step(distance: Array) -> Array:
