@@ -1,0 +1,152 @@
+"""Weka's ARFF, with a line per bag or per instance, and KEEL's variant of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.names import column_names, match_names, unknown_column
+from bagwise._bags.raw_table import Table
+from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.formats.arff_rows import Rows, cells_of
+from bagwise._io.formats.arff_writing import write_arff
+from bagwise._io.formats.assembly import outline, role_columns
+from bagwise._io.formats.attributes import Attribute, Header, parse_header, quote
+from bagwise._io.formats.text import Line, naming, read_lines
+from bagwise._io.tabular import read_tabular
+
+__all__ = ["read_arff", "write_arff"]
+
+
+def read_arff(path: Path, options: DataOptions, predicting: bool) -> Dataset:
+    """Bags from an ARFF file: its first attribute is the bag and its last the label."""
+    with naming(path):
+        lines = read_lines(path, options, "%")
+        header = parse_header(lines)
+        kinds = [attribute.kind for attribute in header.attributes]
+        nested = kinds.index("relational") if "relational" in kinds else None
+        if nested is None:
+            format = "KEEL" if header.inputs or header.outputs else "ARFF"
+            rows, shared = Rows(header.attributes), {}
+            for number, line in lines:
+                rows.add(line, number)
+        else:
+            format = "relational ARFF"
+            rows, shared = _relational(header.attributes, nested, lines)
+        if not rows.lines or not rows.attributes:
+            raise ValueError("it has no instances: declare attributes and add rows below @data")
+    names = column_names([*shared, *(attribute.name for attribute in rows.attributes)], path.name)
+    outer, inner = names[: len(shared)], names[len(shared) :]
+    options = _with_roles(options, header, outer, inner, nested, predicting)
+    apart = set(match_names(role_columns(options), inner).values())
+    places = [place for place, name in enumerate(inner) if name in apart or not rows.is_sparse]
+    data = pa.table(
+        [*shared.values(), *rows.columns(places)], names=[*outer, *(inner[p] for p in places)]
+    )
+    declared = {a.name: a for a in (*header.attributes, *rows.attributes)}
+    coded = [n for n in data.column_names if n in declared and _is_category(declared[n], len(data))]
+    table = Table(data, np.array(rows.lines), path.name, format, decimal=".")
+    table = replace(table, categorical=tuple(coded), missing=options.missing)
+    if rows.is_sparse:
+        return _sparse_dataset(table, rows, inner, options, predicting)
+    return read_tabular(table, options, predicting=predicting)
+
+
+def _relational(
+    attributes: list[Attribute], nested: int, lines: Iterator[Line]
+) -> tuple[Rows, dict[str, pa.Array]]:
+    """The instances, and each bag-level attribute with its value for every instance."""
+    others = attributes[:nested] + attributes[nested + 1 :]
+    bags, instances, sizes = Rows(others), Rows(attributes[nested].members), []
+    for number, line in lines:
+        cells = cells_of(line, len(attributes), number)
+        members = [row.strip() for row in (cells.pop(nested) or "").split("\n") if row.strip()]
+        if not members:
+            raise ValueError(f"the bag in line {number} is empty: delete that line")
+        for member in members:
+            instances.add(member, number)
+        bags.add(",".join("?" if cell is None else quote(cell) for cell in cells), number)
+        sizes.append(len(members))
+    bag_of_row = np.repeat(np.arange(len(sizes)), sizes)
+    columns = bags.columns(range(len(others)))
+    names = [attribute.name for attribute in others]
+    if nested == 0:
+        names, columns = [attributes[0].name, *names], [pa.array(bags.lines), *columns]
+    elif len(columns[0].unique()) < len(sizes):
+        raise ValueError(f"several lines have the same {names[0]!r}: give each bag its own")
+    if len(set(names)) < len(names):
+        raise ValueError("two attributes have the same name: give each its own")
+    return instances, {name: c.take(bag_of_row) for name, c in zip(names, columns, strict=True)}
+
+
+def _with_roles(
+    options: DataOptions,
+    header: Header,
+    outer: list[str],
+    inner: list[str],
+    nested: int | None,
+    predicting: bool,
+) -> DataOptions:
+    """`options` with the format's own bag, label and global columns where they name none."""
+    if nested is None:
+        labels, unused = header.outputs or inner[1:][-1:], []
+        if header.inputs:
+            used = match_names([*header.inputs, *labels], inner).values()
+            unused = sorted(set(inner[1:]) - set(used))
+    else:
+        # What follows the bag is labels, unless the last is called the class.
+        labels, unused = outer[max(nested, 1) :], []
+        labels = labels[-1:] if outer[-1].lower() == "class" and labels else labels
+    named = set(match_names([*role_columns(options), *options.ignore], outer + inner).values())
+    own = tuple(name for name in labels if name not in named)
+    if predicting:
+        return replace(
+            options, bag=options.bag or ((outer + inner)[0],), label=options.label or own
+        )
+    # Labels that were not chosen would give the chosen ones away.
+    relabelled = bool(options.label) or options.labels is not None
+    spare = own if relabelled and (nested is not None or header.outputs) else ()
+    shared = [name for name in outer[1:] if name not in named and name not in labels]
+    return replace(
+        options,
+        bag=options.bag or ((outer + inner)[0],),
+        label=options.label if relabelled else own,
+        global_columns=(*options.global_columns, *shared),
+        ignore=(*options.ignore, *spare, *(name for name in unused if name not in named)),
+    )
+
+
+def _is_category(attribute: Attribute, n_rows: int) -> bool:
+    """Whether a nominal attribute is more than a 0/1 flag, and is not a name for each row."""
+    levels = set(attribute.levels)
+    return not levels <= {"0", "1"} and len(levels) <= max(10, 0.9 * n_rows)
+
+
+def _sparse_dataset(
+    table: Table, rows: Rows, names: Sequence[str], options: DataOptions, predicting: bool
+) -> Dataset:
+    dataset, order = outline(table, options, predicting)
+    ignored = match_names(options.ignore, [*names, *table.names])
+    if not predicting and (unknown := [name for name in options.ignore if name not in ignored]):
+        raise unknown_column(unknown[0], names, table.source)
+    left_out = {*table.names, *ignored.values()}
+    places = [place for place, name in enumerate(names) if name not in left_out]
+    levels = {names[place]: rows.levels(place) for place in places}
+    coded = {name: found for name, found in levels.items() if found and found != ["0", "1"]}
+    outer = dataset.bags
+    bags = Bags(
+        rows.matrix()[order][:, places],
+        outer.offsets,
+        ids=outer.ids,
+        feature_names=list(levels),
+        bag_features=outer.bag_features,
+        bag_feature_names=outer.bag_feature_names,
+        categories={**(outer.categories or {}), **coded},
+        instance_info=outer.instance_info,
+        bag_info=outer.bag_info,
+    )
+    roles = dict.fromkeys(names, "ignored") | dict.fromkeys(levels, "feature") | dataset.roles
+    return replace(dataset, bags=bags, roles=roles, format=f"sparse {dataset.format}")

@@ -1,0 +1,98 @@
+"""Bags from instances that do not come as the columns of a table."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.matrices import offsets_of
+from bagwise._bags.names import as_names
+from bagwise._bags.raw_table import Table
+from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.tabular import read_tabular
+from bagwise._support.typing import Array, Matrix
+
+_POSITION = "(position)"
+
+
+def role_columns(options: DataOptions) -> list[str]:
+    """The columns that `options` give a role other than feature."""
+    single = (*as_names(options.group), *as_names(options.instance_label))
+    return [*options.bag, *options.label, *options.global_columns, *single]
+
+
+def outline(table: Table, options: DataOptions, predicting: bool) -> tuple[Dataset, Array]:
+    """The data set of a table that holds all but the features, and its rows bag after bag.
+
+    Ids, labels, groups and global columns thus mean what they do in any table.
+    """
+    # Halves, since the user's mark for a blank may be a whole number.
+    positions = pa.array(np.arange(len(table)) + 0.5)
+    dataset = read_tabular(
+        replace(table, data=table.data.append_column(_POSITION, positions)),
+        replace(options, features=(_POSITION,), ignore=(), keep=()),
+        predicting=predicting,
+    )
+    stored = replace(
+        dataset.options,
+        features=(),
+        ignore=options.ignore,
+        keep=options.keep,
+        numeric=tuple(name for name in dataset.options.numeric if name != _POSITION),
+    )
+    roles = {name: role for name, role in dataset.roles.items() if name != _POSITION}
+    rows = dataset.bags.instances[:, 0]
+    return replace(dataset, roles=roles, options=stored), rows.astype(np.int64)
+
+
+def group_rows(keys: Array) -> tuple[Array, Array, Array]:
+    """Distinct keys in order of first appearance, the rows bag after bag, and the offsets."""
+    distinct, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    bag_of_row = np.argsort(order)[which]
+    rows = np.argsort(bag_of_row, kind="stable")
+    return distinct[order], rows, offsets_of(np.bincount(bag_of_row))
+
+
+def bags_by_key(
+    matrix: Matrix, keys: Array, labels: Array | None, info: Mapping[str, Array]
+) -> tuple[Bags, Array | None]:
+    """Bags and their labels, where the format labels instances and a bag takes the largest."""
+    ids, rows, offsets = group_rows(keys)
+    if (np.diff(rows) < 0).any():
+        matrix = matrix[rows]
+    info = {name: values[rows] for name, values in info.items()}
+    y = None
+    if labels is not None:
+        labels = plain_labels(labels)[rows]
+        classes, codes = np.unique(labels, return_inverse=True)
+        y = classes[np.maximum.reduceat(codes, offsets[:-1])]
+        # Labels that only repeat their bag's say nothing about which instances matter.
+        if (mixed := np.flatnonzero(labels != np.repeat(y, np.diff(offsets)))).size:
+            if len(classes) > 2 or labels.dtype.kind == "U":
+                raise ValueError(
+                    f"the instances of bag {str(keys[rows[mixed[0]]])!r} have different labels, "
+                    "which only works with two numbered classes: give each bag one label"
+                )
+            info["label"] = (labels == classes[-1]).astype(np.float64)
+    return Bags(matrix, offsets, ids=ids.astype(str), instance_info=info), y
+
+
+def plain_labels(labels: Array) -> Array:
+    """Whole numbers as integers, and the field's -1/1 and negative/positive as 0/1."""
+    if labels.dtype.kind == "U":
+        signed = np.isin(labels, ["negative", "positive"]).all()
+        return (labels == "positive").astype(np.int64) if signed else labels
+    if not np.isfinite(labels).all():
+        raise ValueError("a label is not a finite number: correct it")
+    if np.isin(labels, [-1, 1]).all():
+        return (labels > 0).astype(np.int64)
+    return whole_if_possible(labels)
+
+
+def whole_if_possible(numbers: Array) -> Array:
+    """`numbers` as integers if nothing is lost."""
+    exact = (np.abs(numbers.astype(np.float64)) < 2**53).all() and (numbers % 1 == 0).all()
+    return numbers.astype(np.int64) if exact else numbers

@@ -1,0 +1,181 @@
+"""Tables of numbers whose columns are fixed by custom: newsgroups, birdsong, label-first CSV."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from bagwise._bags.bags import Bags
+from bagwise._bags.names import option
+from bagwise._bags.raw_table import Table
+from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.formats.text import naming, read_lines
+from bagwise._io.tables import read_table
+from bagwise._io.tabular import read_tabular
+from bagwise._io.unpacking import read_head
+from bagwise._support.checks import first_few
+from bagwise._support.typing import Array
+
+BIRDSONG_START = re.compile(r'(?i)"?bag_id"?[,;\s"]+\[segment features\]')
+
+_NEWSGROUP_COLUMNS = re.compile(
+    r"(?i)column ?1\W+bag id\W+column ?2\W+bag class label\W+"
+    r"column ?3\W+instance id\W+column ?4\W+instance class label"
+)
+_LABEL_FIRST = re.compile(r'"?([-+]?\d)(\.0*)?"?\s*[,;|\s]\s*"?[^,;|\s]+"?\s*[,;|\s]\s*"?[-+.\d]')
+
+
+def is_newsgroup(lines: Sequence[str]) -> bool:
+    """Whether the opening comments describe the columns of Zhou, Sun and Li's files."""
+    comments = takewhile(lambda line: line.lstrip('"').startswith("%"), lines)
+    return _NEWSGROUP_COLUMNS.search(" ".join(comments)) is not None
+
+
+def read_newsgroup(path: Path, options: DataOptions, predicting: bool) -> Dataset:
+    """Rows of bag, bag label, instance, instance label and features."""
+    first = ["bag", "label", "instance", "instance label"]
+    table = _below_heading(path, options, first, "newsgroup listing")
+    options = replace(
+        options,
+        bag=options.bag or ("bag",),
+        label=options.label or (() if options.labels is not None else ("label",)),
+        instance_label=options.instance_label or "instance label",
+        ignore=tuple(dict.fromkeys((*options.ignore, "instance"))),
+    )
+    return read_tabular(table, options, predicting=predicting)
+
+
+def read_birdsong(path: Path, options: DataOptions, predicting: bool) -> Dataset:
+    """Features by bag, with the label files that lie beside them."""
+    table = _below_heading(path, options, ["bag_id"], "birdsong listing")
+    options = replace(options, bag=options.bag or ("bag_id",))
+    dataset = read_tabular(table, replace(options, label=()), predicting=predicting)
+    dataset = replace(dataset, options=replace(dataset.options, label=options.label))
+    bag_labels, instance_labels, class_names = (
+        path.with_name(re.sub("features(?!.*features)", part, path.name))
+        for part in ("bag_labels", "instance_labels", "class_names")
+    )
+    if options.labels is not None or "features" not in path.name or not bag_labels.is_file():
+        return dataset
+    names = _class_names(class_names, options)
+    y = _label_sets(bag_labels, options, dataset.bags.ids, max(names, default=0))
+    columns = [names.get(number, str(number)) for number in range(1, y.shape[1] + 1)]
+    chosen = _chosen(columns, options.label, bag_labels)
+    if instance_labels.is_file():
+        classes = _instance_classes(instance_labels, options, dataset.bags)
+        dataset.bags.instance_info["class"] = classes
+        if len(chosen) == 1:
+            known = np.where(np.isnan(classes), np.nan, classes == chosen[0] + 1)
+            dataset.bags.instance_info["label"] = known
+    y = y[:, chosen[0] if len(chosen) == 1 else chosen]
+    return replace(dataset, y=y, label_names=tuple(columns[place] for place in chosen))
+
+
+def read_label_first(
+    path: Path, options: DataOptions, lines: Iterable[str], predicting: bool
+) -> Dataset | None:
+    """Rows of label, bag and features without a header, if the first columns clearly are that."""
+    if not any(_LABEL_FIRST.match(line) for line, _ in zip(lines, range(5), strict=False)):
+        return None
+    table = read_table(path, options, text=("1", "2"))
+    if table.has_header or len(table.names) < 3:
+        return None
+    labels, bags = (np.array(table.text(name).fill_null(""), str) for name in ("1", "2"))
+    starts = np.append(True, bags[1:] != bags[:-1])
+    n_bags, classes = len(np.unique(bags)), set(np.unique(labels))
+    pairs = len(np.unique(np.column_stack([labels, bags]), axis=0))
+    # Were column 1 the bag, a feature would have to repeat in just this way by chance.
+    clear = pairs == n_bags == starts.sum() and 2 * len(classes) <= n_bags < len(table)
+    binary = len(classes) == 2 and all(re.fullmatch(r"[-+]?[012](\.0*)?", c) for c in classes)
+    if not (clear and binary and not np.char.count(bags, ".").any()):
+        return None
+    dataset = read_tabular(table, replace(options, bag=("2",), label=("1",)), predicting=predicting)
+    said = (
+        f"{path.name} has no header: column 1 is read as the label and column 2 as the bag; "
+        f"{option('bag', 'N')} chooses otherwise."
+    )
+    return replace(dataset, notes=(said, *dataset.notes))
+
+
+def _below_heading(path: Path, options: DataOptions, first: list[str], format: str) -> Table:
+    """The rows under the comments or the header, with features named f1, f2, ..."""
+    lines = re.split("\r\n|[\r\n]", read_head(path, options.encoding).lstrip("\ufeff"))
+    heading = takewhile(
+        lambda line: re.match(r'[\s",;]*(%|$)', line) or BIRDSONG_START.match(line.strip()), lines
+    )
+    layout = replace(options, header=False, skip_rows=len(list(heading)), n_columns=None)
+    table = read_table(path, layout, text=("1",))
+    features = [f"f{number + 1}" for number in range(len(table.names) - len(first))]
+    if not features:
+        raise ValueError(f"{path.name} must have {first_few(first)} and features in each row.")
+    table = replace(table, data=table.data.rename_columns([*first, *features]), has_header=True)
+    columns = [table.column(name) for name in first]
+    columns += [pa.array(table.numbers(name)) for name in features]
+    return replace(table, data=pa.table(columns, names=table.names), format=format)
+
+
+def _rows(path: Path, options: DataOptions) -> list[tuple[str, list[int]]]:
+    """Each line's bag and the whole numbers after it."""
+    rows = []
+    for number, line in read_lines(path, options, "%"):
+        bag, *cells = re.findall(r'[^\s,;"]+', line) or [""]
+        if bag.lower() != "bag_id":
+            if not all(re.fullmatch(r"-1|\d{1,3}", cell) for cell in cells):
+                raise ValueError(f"line {number} must be a bag and its class numbers, below 1000")
+            rows.append((bag, [int(cell) for cell in cells]))
+    return rows
+
+
+def _label_sets(path: Path, options: DataOptions, ids: Array, n_named: int) -> Array:
+    with naming(path):
+        sets = dict(rows := _rows(path, options))
+        if odd := sorted(set(ids) - set(sets)):
+            raise ValueError(f"it lacks the bags {first_few(odd)}: add a line for each")
+        numbers = [number for labels in sets.values() for number in labels]
+        if len(sets) < len(rows) or min(numbers, default=0) < 1:
+            raise ValueError("it must list each bag once, with classes counted from 1")
+    y = np.zeros((len(ids), max(n_named, *numbers)), np.int64)
+    for place, bag in enumerate(ids):
+        y[place, np.array(sets[bag], np.int64) - 1] = 1
+    return y
+
+
+def _instance_classes(path: Path, options: DataOptions, bags: Bags) -> Array:
+    """Each instance's class, or NaN; the file has the rows of the features in their order."""
+    with naming(path):
+        rows = _rows(path, options)
+        order = np.argsort(np.argsort(bags.instance_info["row"]))
+        if len(rows) != len(order) or any(
+            rows[row][0] != bag or len(rows[row][1]) != 1
+            for row, bag in zip(order, np.repeat(bags.ids, bags.sizes), strict=True)
+        ):
+            raise ValueError("it must have a bag and a class for each row of the features")
+    classes = np.array([rows[row][1][0] for row in order])
+    return np.where(classes < 0, np.nan, classes)
+
+
+def _class_names(path: Path, options: DataOptions) -> dict[int, str]:
+    if not path.is_file():
+        return {}
+    with naming(path):
+        lines = [line for _, line in read_lines(path, options, "%")]
+    matches = (re.fullmatch(r'(\d{1,3})[\s,;"]+(.+?)"?', line) for line in lines)
+    return {int(match[1]): match[2] for match in matches if match}
+
+
+def _chosen(columns: list[str], wanted: Sequence[str], path: Path) -> list[int]:
+    """The places of the wanted classes, each given by its number, its name or a half of it."""
+    places = {
+        key.strip().casefold(): place
+        for place, name in enumerate(columns)
+        for key in (name, *name.split(" - "), str(place + 1))
+    }
+    if unknown := [name for name in wanted if name.strip().casefold() not in places]:
+        raise ValueError(
+            f"There is no class {unknown[0]!r} in {path.name}: choose among {first_few(columns)}."
+        )
+    return [places[name.strip().casefold()] for name in wanted] or list(range(len(columns)))
