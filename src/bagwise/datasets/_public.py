@@ -37,6 +37,10 @@ _SETS = {
     ),
     "sea": ("MasqueradeDat.zip", "Schonlau, DuMouchel, Ju, Karr, Theus and Vardi 2001"),
 }
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "musk2": {"label": 1, "bag": 2},
+    "birds_brown_creeper": {"label": 1},
+}
 
 CREDITS = MappingProxyType({name: credit for name, (_, credit) in _SETS.items()})
 """Every name that `fetch` knows, with the people to credit for that set."""
@@ -85,14 +89,8 @@ def fetch(name: str, *, download: bool = True) -> tuple[Any, Array]:
 
     from bagwise._io.reading import read
 
-    # Explicit roles, so that a set that is known by its checksum raises no notes.
-    roles: dict[str, Any] = {"label": "1", "bag": "2"} if name == "musk2" else {}
-    bags, y = read(paths[0], **roles)
+    bags, y = read(paths[0], **_OPTIONS.get(name, {}))
     assert y is not None
-    if name == "corel_african":
-        return bags, (y == 0).astype(np.int64)
-    if name == "birds_brown_creeper":
-        species = bags.instance_info["class"]
-        bags.instance_info["label"] = np.where(np.isnan(species), np.nan, species == 1)
-        return bags, y[:, 0]
-    return bags, y
+    if name in ("fox", "tiger", "elephant"):  # Stored as sparse, though most values are not zero.
+        bags = bags._with(_instances=bags.instances.toarray())
+    return bags, (y == 0).astype(np.int64) if name == "corel_african" else y

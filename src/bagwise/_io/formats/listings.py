@@ -69,7 +69,9 @@ def read_birdsong(path: Path, options: DataOptions, predicting: bool) -> Dataset
         classes = _instance_classes(instance_labels, options, dataset.bags)
         dataset.bags.instance_info["class"] = classes
         if len(chosen) == 1:
-            known = np.where(np.isnan(classes), np.nan, classes == chosen[0] + 1)
+            # An unlabelled instance is in doubt only where its bag has the class.
+            doubtful = np.isnan(classes) & np.repeat(y[:, chosen[0]] == 1, dataset.bags.sizes)
+            known = np.where(doubtful, np.nan, classes == chosen[0] + 1)
             dataset.bags.instance_info["label"] = known
     y = y[:, chosen[0] if len(chosen) == 1 else chosen]
     return replace(dataset, y=y, label_names=tuple(columns[place] for place in chosen))

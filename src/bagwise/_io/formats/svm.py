@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bagwise._io.dataset import DataOptions, Dataset
-from bagwise._io.formats.assembly import bags_by_key,
+from bagwise._io.formats.assembly import bags_by_key
 from bagwise._io.formats.text import MAX_SPARSE_COLUMNS, naming, read_lines
 
 # A time such as 10:30:15 at the start of a table's row must not pass for an instance.
