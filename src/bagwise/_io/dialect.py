@@ -105,7 +105,16 @@ def _with_quoting(delimiter: str, sample: str) -> Dialect:
         closed = len(re.findall(f"{opening}'(?:[^'\n]|'')*'(?={closing})", sample, re.MULTILINE))
         if opened and opened == closed:
             return Dialect(delimiter, quote="'")
-    if '\\"' in sample and re.search(f'\\\\"(?!"|{closing})', sample, re.MULTILINE):
-        doubled = re.search(f'[^\\\\{mark}\n]""', sample)
-        return Dialect(delimiter, escape=None if doubled else "\\")
+    if '\\"' in sample and _is_sound(sample, delimiter, "\\") > _is_sound(sample, delimiter, None):
+        return Dialect(delimiter, escape="\\")
     return Dialect(delimiter)
+
+
+def _is_sound(sample: str, delimiter: str, escape: str | None) -> bool:
+    """Whether each closing quote ends its cell; the sample may break off inside the last one."""
+    lines = io.StringIO(sample, newline="")
+    try:
+        list(csv.reader(lines, delimiter=delimiter, escapechar=escape, strict=True))
+    except csv.Error as error:
+        return "end of data" in str(error) and len(sample) > 1 << 15
+    return True

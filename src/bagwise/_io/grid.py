@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -15,7 +14,7 @@ from bagwise._bags import cells
 from bagwise._bags.cells import Column
 from bagwise._bags.names import option
 from bagwise._bags.raw_table import Table
-from bagwise._io.layout import Layout, Row, filled, is_number
+from bagwise._io.layout import GUARD, Layout, Row, filled, is_number
 from bagwise._support.typing import Array
 
 _BATCH_CELLS = 1 << 20
@@ -187,12 +186,10 @@ def _plain_numbers(column: Column, mark: str) -> Column:
 
 def without_guards(table: Table) -> Table:
     """Undo what keeps a spreadsheet from computing a cell: ``'=1+1`` and ``="007"``."""
-    guards = ((r"^'('*[-=+@])", r"\1"), (r'^="([^"]*)"$', r"\1"))
     data = table.data
     for place, column in enumerate(data.columns):
         if cells.is_text(column) and cells.matches(column, "^['=]").any():
-            bare = reduce(
-                lambda c, pair: pc.replace_substring_regex(c, *pair), guards[::-1], column
-            )
+            bare = pc.replace_substring_regex(column, r'^="([^"]*)"$', r"\1")
+            bare = pc.replace_substring_regex(bare, GUARD, r"\1")
             data = data.set_column(place, table.names[place], bare)
     return replace(table, data=data)

@@ -99,7 +99,7 @@ def inspect(dataset: Dataset, pos_label: Any = None) -> Summary:
     if bags.bag_features is not None:
         numbered = tuple(f"global {i + 1}" for i in range(bags.bag_features.shape[1]))
         spreads["global"] = _Spread.of(bags.bag_features, bags.bag_feature_names or numbered)
-    task, sizes, groups = _task(y), bags.sizes, bags.bag_info.get("group")
+    task, sizes, groups = task_of(y), bags.sizes, bags.bag_info.get("group")
     counts = _class_counts(dataset, task)
     positive, label_range = None, None
     if y is not None and task == "binary":
@@ -150,7 +150,8 @@ def _sample(bags: Bags) -> Bags:
     return bags._loaded()
 
 
-def _task(y: Array | None) -> str:
+def task_of(y: Array | None) -> str:
+    """The kind of learning that labels call for, as in `Summary.task`."""
     if y is None:
         return "unlabelled"
     if y.ndim == 2:
@@ -161,6 +162,9 @@ def _task(y: Array | None) -> str:
     if y.dtype.kind in "iuf" and n_classes > max(_MANY_CLASSES, len(y) / 2):
         return "regression"
     return "binary" if n_classes <= 2 else "multi-class"
+
+
+_task = task_of
 
 
 def _class_counts(dataset: Dataset, task: str) -> dict[str, int]:

@@ -10,6 +10,8 @@ from bagwise._bags.names import column_names, fold_name, option
 from bagwise._io.dataset import DataOptions
 
 MAX_COLUMNS = 250_000
+# The apostrophe that keeps a spreadsheet from computing a cell.
+GUARD = r"^'('*[-=+@])"
 
 Row = Sequence[str]
 
@@ -207,7 +209,8 @@ def _numbered(body: Sequence[Row]) -> bool:
 
 def _full_header(header: Row, body: Sequence[Row], width: int) -> list[str]:
     """The header with a cell for each column."""
-    cells = [re.sub(r"^#\s+(?=\S)", "", header[0]), *header[1:]]
+    cells = [re.sub(GUARD, r"\1", cell) for cell in header]
+    cells[0] = re.sub(r"^#\s+(?!of )(?=\S)", "", cells[0])
     while len(cells) > width and not cells[-1].strip():
         cells.pop()
     if len(cells) == width - 1 and all(len(row) == width for row in body) and _numbered(body):

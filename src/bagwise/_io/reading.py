@@ -8,8 +8,9 @@ from typing import Any
 from bagwise._bags.bags import Bags
 from bagwise._bags.names import option
 from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.folder import read_folder
+from bagwise._io.formats import read_format
 from bagwise._io.joining import absent_globals, join_labels
-from bagwise._io.selection import take_out_columns
 from bagwise._io.suspicions import leaks
 from bagwise._io.tables import existing_path, is_path
 from bagwise._io.tabular import read_tabular
@@ -123,22 +124,13 @@ def open_data(source: Any, options: DataOptions, *, predicting: bool = False) ->
 
 
 def _open_source(source: Any, options: DataOptions, predicting: bool) -> Dataset:
-    dataset = None
     if is_path(source):
         path = existing_path(source)
-        try:
-            from bagwise._io.folder import read_folder
-            from bagwise._io.formats import read_format
-
-            dataset = read_folder(path, options) if path.is_dir() else read_format(path, options)
-        except ImportError as error:  # TEMP
-            if "bagwise._io" not in str(error):
-                raise
-    if dataset is None:
-        return read_tabular(source, options, predicting=predicting)
-    if dataset.options == DataOptions():
-        dataset = replace(dataset, options=options)
-    return take_out_columns(dataset, options, predicting)
+        if path.is_dir():
+            return read_folder(path, options, predicting=predicting)
+        if (dataset := read_format(path, options, predicting=predicting)) is not None:
+            return dataset
+    return read_tabular(source, options, predicting=predicting)
 
 
 def _join_stored_table(dataset: Dataset, options: DataOptions, absent: list[str]) -> Dataset:

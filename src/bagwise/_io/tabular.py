@@ -22,8 +22,6 @@ _LABEL_NAMES = ("label", "class", "bag label", "target", "outcome")
 def read_tabular(source: Any, options: DataOptions, *, predicting: bool = False) -> Dataset:
     """Bags from a table. What `options.labels` is to supply is left for the join."""
     table = _read(source, options)
-    if not options.bag and not table.has_header:
-        options = _guess_roles(table, options) or options
     if predicting and options.n_columns is not None and not table.has_header:
         table = align_headerless(table, options)
     if predicting:
@@ -57,19 +55,11 @@ def read_tabular(source: Any, options: DataOptions, *, predicting: bool = False)
     )
 
 
-def _guess_roles(table: Table, options: DataOptions) -> DataOptions | None:
-    try:
-        from bagwise._io.formats.headerless import guess_roles
-    except ImportError:  # TEMP
-        return None
-    return guess_roles(table, options)
-
-
 def _read(source: Any, options: DataOptions) -> Table:
     named = [*options.bag, *options.label, *as_names(options.group), *options.categorical]
     named += as_names(options.instance_label)
     if not options.bag:
-        named += (*_BAG_NAMES, "1", "2")
+        named += _BAG_NAMES
     expect = [*options.global_columns, *options.ignore, *options.features]
     return read_table(source, options, text=text_positions(named, options), expect=expect)
 

@@ -175,6 +175,6 @@ def _quoted(text: Column, delimiter: str) -> Column:
     if cells.matches(text, _FORMULA).any():
         text = pa.array([cell and safe_cell(cell) for cell in text.to_pylist()], pa.string())
     # A spreadsheet may split at any of these, and a reader may take the rest for quotes or remarks.
-    risky = pc.match_substring_regex(text, f"""[,;\t{delimiter}"\r\n]|^#|^'.*'$""")
+    risky = pc.match_substring_regex(text, f"""[,;\t{delimiter}"\r\n]|^#|.'|^'($|[^-=+@])""")
     inside = pc.replace_substring(text, '"', '""')
     return pc.if_else(risky, pc.binary_join_element_wise('"', inside, '"', ""), text)
