@@ -6,6 +6,7 @@ users hold. Each case is NAME.bagwise and NAME.npz, which holds what the model g
 
 import sys
 import warnings
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import lightgbm
@@ -25,7 +26,7 @@ from bagwise._persistence.model_file import VERSION
 
 FOLDER = Path(__file__).parent / f"v{VERSION}"
 N_BAGS, SIZE = 36, 3
-SMALL = {"n_estimators": 4, "n_components": 6, "n_prototypes": 6, "n_starts": 2, "cv": 2}
+SMALL = {"n_estimators": 5, "n_components": 6, "n_prototypes": 6, "n_starts": 2, "cv": 2}
 METHODS = ("predict", "predict_proba", "decision_function", "instance_scores", "transform")
 WORDS = ["river", "stone", "cloud", "garden", "engine", "market", "letter", "window"]
 
@@ -40,8 +41,13 @@ def examples(kind, seed):
     """(X, y) of one kind. Never change these: the stored results belong to them."""
     codes = np.arange(N_BAGS) % (3 if kind == "classes" else 2)
     y = np.array(["no", "yes", "maybe"])[codes]
+    if kind == "rare":
+        codes = (np.arange(N_BAGS) % 8 == 0).astype(int)
+        y = np.array(["no", "yes"])[codes]
     values = noise(seed, N_BAGS, SIZE, 3)
     values[codes > 0, 0, codes[codes > 0] - 1] += 3
+    if kind == "central":  # The witnesses lie among the others, where no one feature finds them.
+        values[codes > 0, 0] = 0
     rows, offsets = values.reshape(-1, 3), np.arange(N_BAGS + 1) * SIZE
     if kind == "text":
         picks = ((noise(seed, N_BAGS, 9) + 1) * 3).astype(int) + codes[:, None]
@@ -101,6 +107,8 @@ def _kind(cls):
 def _default(name, cls):
     special = {
         "TextBuilder": {"window": 4, "n_components": 3},
+        "AutoMILClassifier": {"members": ["mileage", "pooled-laplacian"]},
+        "AutoMILRegressor": {"members": ["pooled-gaussian", "pooled-laplacian"]},
         "ImageBuilder": {"patch_size": 8},
         "PooledClassifier": {"estimator": ensemble.ExtraTreesClassifier(4)},
         "PooledRegressor": {"estimator": ensemble.ExtraTreesRegressor(3, max_depth=3)},
@@ -111,6 +119,7 @@ def _default(name, cls):
 def _variants():
     text = make_pipeline(bw.TextBuilder(window=4), bw.InstanceClassifier())
     return {
+        "AutoMIL-trees": ("bags", bw.AutoMILClassifier(members=["pooled-trees", "pooled-boost"])),
         "Pipeline": ("text", text),
         "MILEAGE-kernel": ("classes", small(bw.MILEAGE, kernel="rbf")),
         "MILEAGE-raw": ("table", small(bw.MILEAGE)),
@@ -120,7 +129,8 @@ def _variants():
             "bags",
             small(bw.MILearnBoost, estimator=DecisionTreeClassifier(max_depth=2)),
         ),
-        "MILearnBoost-prototypes": ("bags", small(bw.MILearnBoost, n_prototypes=4)),
+        "MILearnBoost-prototypes": ("central", small(bw.MILearnBoost, n_prototypes=60)),
+        "SetKernelSVM-shifted": ("rare", small(bw.SetKernelSVM)),
     }
 
 

@@ -161,6 +161,17 @@ def test_parts_that_do_not_fit(files, refused, key, value, words):
     refused((manifest, arrays), words)
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("feature_names_out_", 7), ("terms_", [[]]), ("stop_words_", [[]]), ("idf_", None)],
+)
+def test_a_builders_attributes(tmp_path, refused, key, value):
+    bw.save(make.fitted("text", bw.TextBuilder(stem=None)), tmp_path / "m")
+    manifest, arrays = unpack(tmp_path / "m")
+    manifest["model"]["attributes"][key] = value
+    refused((manifest, arrays), f"{key} has the wrong type")
+
+
 @pytest.mark.parametrize("name", ["__class__", "predict", "_traits"])
 def test_only_fitted_attributes_are_set(files, refused, name):
     manifest, arrays = unpack(files[0])

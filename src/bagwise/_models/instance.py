@@ -112,6 +112,9 @@ class InstanceClassifier(BagClassifier):
         models = [s.head.model if isinstance(s, InstanceScorer) else None for s in self.scorers_]
         return models[0] if len(models) == 1 else models
 
+    def _default_estimator(self) -> Any:
+        return LogisticRegression(max_iter=1000)
+
     def _check_parameters(self) -> None:
         check_estimator(self.estimator, regression=False)
         BagFunction.parse(self.pooling)
@@ -119,7 +122,7 @@ class InstanceClassifier(BagClassifier):
             check_number(self.threshold, "threshold, unless it is 'auto',")
 
     def _fit_binary(self, bags: Bags, task: Task) -> Scorer:
-        chosen = LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
+        chosen = self._default_estimator() if self.estimator is None else self.estimator
         model = prepared(chosen, task.rng, code_labels(self, task))
         scorer = self._fit_instances(model, bags, task)
         if self.threshold != "auto":

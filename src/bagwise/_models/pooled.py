@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from bagwise._bags.bags import Bags
 from bagwise._bags.matrices import row_range, stack_columns
 from bagwise._compute.passes import BLOCK_VALUES
-from bagwise._compute.summaries import column_magnitudes, require_finite
+from bagwise._compute.summaries import require_finite
 from bagwise._compute.threads import map_threads, n_threads
 from bagwise._models.base import BagEstimator, BagRegressor, Traits
 from bagwise._models.classifier import BagClassifier
@@ -64,7 +64,7 @@ class PooledScorer(Scorer):
     def _added(self, instances: Matrix, head: Head | float, reference: ReferenceBag) -> Array:
         n_rows, per_row = instances.shape[0], len(self.scaler.center)
         if sparse.issparse(instances) and not self.scaler.center.any():
-            per_row = sum(np.count_nonzero(values) for values in reference.values.values())
+            per_row = sum(int(np.count_nonzero(values)) for values in reference.values.values())
         step = max(1, BLOCK_VALUES // per_row)
 
         def score(start: int) -> Array:
@@ -117,6 +117,10 @@ class _Pooled(BagEstimator):
         models = [getattr(head, "model", None) for head in scorer.heads]
         return models[0] if len(models) == 1 else models
 
+    def _default_estimator(self) -> Any:
+        forest = ExtraTreesRegressor if isinstance(self, BagRegressor) else ExtraTreesClassifier
+        return forest(_N_TREES)
+
     def _names(self) -> tuple[str, ...]:
         names = self.features
         if isinstance(names, str):
@@ -137,7 +141,7 @@ class _Pooled(BagEstimator):
         require_memory(16 * cells, "The table of pooled features", "use MILEAGE or fewer features")
         found = statistics(bags, list(dict.fromkeys([*names, "mean", "size"])))
         pooled = stack_columns([found[name] for name in names])
-        scaler = self._fit_scaler(pooled, task)
+        scaler = self._fit_scaler(pooled, bags.sizes.max(), task)
         rows = _rows(scaler, pooled, _extra(bags))
         parts = [task]
         if task.kind == "multilabel":
@@ -146,25 +150,25 @@ class _Pooled(BagEstimator):
         references = [ReferenceBag.fit(found, _extra(bags), _ordinary(part)) for part in parts]
         return [PooledScorer(names, scaler, heads, references)]
 
-    def _fit_scaler(self, pooled: Matrix, task: Task) -> Standardizer:
-        """Standardise the statistics, leaving them uncentred if the instances are mostly zero."""
+    def _fit_scaler(self, pooled: Matrix, largest_size: int, task: Task) -> Standardizer:
+        """Standardise the statistics. If the instances stay uncentred, use their factors."""
         assert task.scaler is not None
-        table, width = Bags(pooled, np.arange(pooled.shape[0] + 1)), pooled.shape[1]
-        center, factor = np.zeros(width), np.ones(width)
-        if self.standardize and task.scaler.center.any():
-            fitted = Standardizer.fit(table)
-            center, factor = fitted.center, fitted.factor
-        elif self.standardize:
-            largest = column_magnitudes(table)
-            factor = np.divide(1.0, largest, out=np.zeros(width), where=largest > 0)
-        return replace(task.scaler, center=center, factor=factor)
+        if task.scaler.center.any():
+            fitted = Standardizer.fit(Bags(pooled, np.arange(pooled.shape[0] + 1)))
+            return replace(task.scaler, center=fitted.center, factor=fitted.factor)
+        per_size = [1 / largest_size if self.standardize else 1.0]
+        factor = np.concatenate(
+            [per_size if n == "size" else task.scaler.factor for n in self._names()]
+        )
+        return replace(task.scaler, center=np.zeros_like(factor), factor=factor)
 
     def _fit_head(self, rows: Matrix, task: Task) -> Head | float:
         regression = task.kind == "regression"
         if task.kind == "binary" and (task.y == task.y[0]).all():
             return float(task.y[0] * np.log(len(task.y) + 1))
-        forest = ExtraTreesRegressor if regression else ExtraTreesClassifier
-        chosen = forest(_N_TREES, n_jobs=n_threads()) if self.estimator is None else self.estimator
+        chosen = self.estimator
+        if chosen is None:
+            chosen = self._default_estimator().set_params(n_jobs=n_threads())
         model = prepared(chosen, task.rng, None if regression else code_labels(self, task))
         n_classes = 0 if regression else max(2, task.targets.shape[1])
         head = fit_head(model, rows, task.y if regression else task.codes, task.weights, n_classes)

@@ -35,7 +35,7 @@ def matches(value: Any, annotation: Any) -> bool:
         return _is_number(value, origin)
     if origin is Any or getattr(origin, "_is_protocol", False):
         return True
-    if not isinstance(value, origin or type(None)):
+    if not isinstance(value, origin):
         return False
     if not arguments or origin is np.ndarray:
         return True

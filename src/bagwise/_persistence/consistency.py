@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from bagwise._bags.bags import Bags
@@ -20,23 +21,41 @@ from bagwise._persistence.annotations import expect
 from bagwise._persistence.encoding import fitted_attributes
 from bagwise._preprocessing.columns import Schema
 from bagwise._preprocessing.scaling import Standardizer
-from bagwise._preprocessing.transformer import InstanceTransformer
 from bagwise._support.saveable import expect_array
 from bagwise._support.typing import Array
 
 _INPUT = {"n_features_in_": int, "schema_": Schema}
-_REQUIRED: dict[type, dict[str, Any]] = {
-    InstanceTransformer: {
+# The fitted attributes that predictions read, by the name of the class that sets them.
+_REQUIRED: dict[str, dict[str, Any]] = {
+    "InstanceTransformer": {
         **_INPUT,
         "transformer_": Any,
         "feature_names_out_": tuple[str, ...] | None,
     },
-    BagEstimator: {**_INPUT, "scaler_": Standardizer | None, "scorers_": list[Scorer]},
-    BagClassifier: {
+    "BagEstimator": {**_INPUT, "scaler_": Standardizer | None, "scorers_": list[Scorer]},
+    "BagClassifier": {
         "classes_": Array,
         "slopes_": Array,
         "positive_class_": Any,
         "target_kind_": Literal["binary", "multiclass", "multilabel"],
+    },
+    "ThresholdClassifier": {
+        "estimator_": BaseEstimator,
+        "classes_": Array,
+        "positive_class_": Any,
+        "threshold_": float | Array,
+    },
+    "Builder": {"feature_names_out_": list[str]},
+    "TextBuilder": {
+        **dict.fromkeys(("stop_words_", "terms_"), list[str]),
+        **dict.fromkeys(("components_", "mean_"), Array | None),
+        "idf_": Array,
+    },
+    "EventBuilder": {
+        **dict.fromkeys(("amounts_", "actions_", "known_actions_"), list[str]),
+        "every_": str,
+        "has_dates_": bool,
+        "rarity_": Array,
     },
 }
 _PROBE_SIZE = 2
@@ -53,14 +72,14 @@ def check_estimator(model: Any, file_size: int) -> None:
     _check_options(model)
     if not is_fitted(model):
         return
-    for cls, required in _REQUIRED.items():
-        for name, annotation in required.items() if isinstance(model, cls) else ():
+    for cls in type(model).__mro__:
+        for name, annotation in _REQUIRED.get(cls.__name__, {}).items():
             if name not in vars(model):
                 raise ValueError(f"{type(model).__name__} lacks {name}")
             expect(vars(model)[name], annotation, name)
     if isinstance(model, BagClassifier):
         _check_classes(model)
-    if hasattr(model, "_check_loaded"):
+    if hasattr(model, "_check_loaded"):  # An estimator's own further checks.
         model._check_loaded()
     if (bag := _probe(model, file_size)) is None:
         return

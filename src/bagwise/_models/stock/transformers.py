@@ -112,8 +112,8 @@ class FrozenImputer(Frozen):
         return len(self.fill)
 
     def transform(self, X: Any) -> Matrix:
-        rows = checked_rows(X, len(self.fill), allow_nan=True)
-        rows = dense(rows) if self.missing == 0 else rows
+        given = checked_rows(X, len(self.fill), allow_nan=True)
+        rows: Matrix = dense(given) if self.missing == 0 else given
         if sparse.issparse(rows):
             filled, marks = rows.copy(), rows[:, self.flagged]
             blank = self._is_blank(rows.data)
