@@ -124,7 +124,9 @@ def test_works_inside_scikit_learn(name):
     pipeline = make_pipeline(bw.InstanceTransformer(), new(name))
     scoring = "roc_auc" if name in CLASSIFIERS else "r2"
     grid = {f"{name.lower()}__random_state": [1]}
-    search = GridSearchCV(pipeline, grid, scoring=scoring, cv=2, error_score="raise").fit(TINY, TINY_Y)
+    search = GridSearchCV(pipeline, grid, scoring=scoring, cv=2, error_score="raise").fit(
+        TINY, TINY_Y
+    )
     assert np.isfinite(search.best_score_)
     assert cross_val_predict(new(name), list(TINY), TINY_Y, cv=2).shape == TINY_Y.shape
     if name in CLASSIFIERS:

@@ -244,6 +244,11 @@ class Bags:
             return self
         return self._with(_instances=widen(self._instances))
 
+    def _details(self) -> dict[str, Any]:
+        """The constructor's keyword arguments, but for the one that is kept per instance."""
+        names = ("global_features", "feature_names", "bag_features", "bag_feature_names")
+        return {name: getattr(self, name) for name in ("ids", *names, "categories", "bag_info")}
+
     def _with(self, **attributes: Any) -> Self:
         """A shallow copy with some attributes replaced, unchecked."""
         changed = copy.copy(self)

@@ -75,9 +75,7 @@ def sample_instances(bags: Bags, limit: int, rng: np.random.Generator) -> Matrix
 def bags_of_rows(bags: Bags, rows: Array) -> Bags:
     """The same bags in memory with only these rows, which rise and leave no bag empty."""
     sizes = np.diff(np.searchsorted(rows, bags.offsets))
-    details = ("global_features", "feature_names", "bag_features", "bag_feature_names", "ids")
-    kept = {name: getattr(bags, name) for name in (*details, "categories", "bag_info")}
-    return Bags(gather(bags, rows), offsets_of(sizes), **kept)
+    return Bags(gather(bags, rows), offsets_of(sizes), **bags._details())
 
 
 def _run(function: Callable[..., T], bags: Bags, jobs: list[tuple[Any, ...]]) -> Iterator[T]:

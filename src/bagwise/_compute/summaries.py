@@ -56,18 +56,23 @@ def _block_moments(block: Bags) -> Moments:
     return Moments(count, mean, squares, nonzeros)
 
 
-def column_magnitudes(bags: Bags) -> Array:
-    """Each column's largest absolute value."""
-    return reduce(np.maximum, map_blocks(_block_magnitudes, bags))
+def column_usage(bags: Bags) -> tuple[Array, Array]:
+    """Each column's largest absolute value, and its number of non-zero values."""
+    return reduce(
+        lambda a, b: (np.maximum(a[0], b[0]), a[1] + b[1]), map_blocks(_block_usage, bags)
+    )
 
 
-def _block_magnitudes(block: Bags) -> Array:
+def _block_usage(block: Bags) -> tuple[Array, Array]:
     matrix = block.instances
-    if not sparse.issparse(matrix):
-        return np.maximum(matrix.max(axis=0), -matrix.min(axis=0)).astype(np.float64)
-    largest = np.zeros(block.n_features, matrix.dtype)
-    np.maximum.at(largest, matrix.indices, np.abs(matrix.data))
-    return largest.astype(np.float64)
+    if sparse.issparse(matrix):
+        largest = np.zeros(block.n_features, matrix.dtype)
+        np.maximum.at(largest, matrix.indices, np.abs(matrix.data))
+        counts = np.bincount(matrix.indices[matrix.data != 0], minlength=block.n_features)
+    else:
+        largest = np.maximum(matrix.max(axis=0), -matrix.min(axis=0))
+        counts = np.count_nonzero(matrix, axis=0)
+    return largest.astype(np.float64), counts
 
 
 def bag_means(bags: Bags) -> Matrix:

@@ -24,25 +24,27 @@ def _number(value: Any) -> Any:
 
 
 @intrinsic
-def _as_float32(_: Any, bits: Any) -> Any:
-    def cast(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(types.float32))
+def _from_half(_: Any, bits: Any) -> Any:
+    def convert(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        triple, _, features = context.codegen().magic_tuple()
+        if "+f16c" in features or triple.startswith(("aarch64", "arm64")):
+            return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), ir.FloatType())
+        # Elsewhere LLVM would call a routine that Numba does not link.
+        return context.compile_internal(builder, _decode_half, signature, arguments)
 
-    return types.float32(types.uint32), cast
+    signature = types.float32(types.uint16)
+    return signature, convert
+
+
+def _decode_half(bits: int) -> Any:
+    exponent, fraction = np.int64(bits) >> 10 & 31, np.int64(bits) & 1023
+    size = (fraction + 1024 * (exponent > 0)) * (1 << max(exponent, 1)) / 2.0**25
+    return np.float32(np.nan if exponent == 31 else -size if bits & 0x8000 else size)
 
 
 @overload(_number)
 def _compiled_number(value):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-    def from_half(value):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-        # Bit moves vectorise on every processor; a table lookup does not.
-        size = np.uint32(np.uint32(value & 0x7FFF) << 13)
-        normal = _as_float32(np.uint32(size + (112 << 23)))
-        tiny = _as_float32(np.uint32(size + (113 << 23))) - np.float32(2.0**-14)
-        number = tiny if size < np.uint32(1 << 23) else normal
-        number = np.float32(np.nan) if size >= np.uint32(31 << 23) else number
-        return -number if value & 0x8000 else number
-
-    return from_half if value == types.uint16 else lambda value: value
+    return (lambda value: _from_half(value)) if value == types.uint16 else lambda value: value
 
 
 def _prefetch(array: Array, place: int) -> None:
@@ -67,9 +69,9 @@ def _compiled_prefetch(array, place):  # type: ignore[no-untyped-def]  # noqa: A
 
 
 @inline
-def _prefetch_rows(values: Array, row: int, count: int) -> None:
+def _prefetch_row(values: Array, row: int) -> None:
     width = values.shape[1]
-    for place in range(row * width, (row + count) * width, 64 // values.itemsize):
+    for place in range(row * width, (row + 1) * width, 64 // values.itemsize):
         _prefetch(values, place)
 
 
@@ -88,15 +90,13 @@ def score_rows(rows: Rows, center: Array, weights: Array, scores: Array) -> None
                 total += _number(values[0, place]) * weights[indices[place]]
             scores[row] = total - shift
         return
-    # Four rows at a time share each load of the weights. The last row stands in for missing ones,
+    # Four streams through memory load faster than one. The last row stands in for missing ones,
     # so that a row's score never depends on its place in the matrix.
-    last = len(scores) - 1
-    for row in range(0, last + 1, 4):
-        row1, row2, row3 = min(row + 1, last), min(row + 2, last), min(row + 3, last)
+    last, gap = len(scores) - 1, (len(scores) + 3) // 4
+    for row in range(gap):
+        row1, row2, row3 = min(row + gap, last), min(row + 2 * gap, last), min(row + 3 * gap, last)
         x0, x1, x2, x3 = values[row], values[row1], values[row2], values[row3]
         sum0 = sum1 = sum2 = sum3 = zero
-        if len(weights) <= 256:  # The processor finds longer rows in time by itself.
-            _prefetch_rows(values, row + 4 + 1024 // len(weights), 4)
         for column in range(len(weights)):
             middle, weight = center[column], weights[column]
             sum0 += (_number(x0[column]) - middle) * weight
@@ -290,10 +290,10 @@ def dual_ascent(
                 _prefetch(duals, chosen[place + 4] * slots.shape[1])
                 ahead = chosen[place + 2]
                 if share < 1.0:
-                    _prefetch_rows(wholes[0], ahead, 1)
+                    _prefetch_row(wholes[0], ahead)
                 for slot in range(slots.shape[1]):
                     if slots[ahead, slot] >= 0:
-                        _prefetch_rows(instances[0], slots[ahead, slot], 1)
+                        _prefetch_row(instances[0], slots[ahead, slot])
             shared = 0.0
             if share < 1.0:
                 shared = (1.0 - share) * _dot(wholes, bag, center, factor, w)

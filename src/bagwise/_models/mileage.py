@@ -12,7 +12,7 @@ from bagwise._models.linear.mixing import MixingPrior, expected_mixing
 from bagwise._models.linear.problem import Point, Problem
 from bagwise._models.linear.scorer import LinearScorer
 from bagwise._models.linear.solvers import SOLVERS, Solver, make_solver
-from bagwise._models.linear.svm import global_svm, rescaled
+from bagwise._models.linear.start import global_svm, warmed_up
 from bagwise._models.task import numbers
 from bagwise._support.checks import check_choice, check_number
 from bagwise._support.messages import progress
@@ -136,7 +136,7 @@ class MILEAGE(LinearBagClassifier):
         """Problems (5) and (4) in turn, from the prior mean of λ."""
         problem, prior = solver.problem, MixingPrior.from_ratio(ratio, self.gamma, self.mu)
         mixing, history = expected_mixing(ratio, self.mu), []
-        point = rescaled(problem, point, mixing)
+        point = warmed_up(problem, point, mixing, self.solver)
         for iteration in range(self.max_iter):
             progress("Alternations", iteration)
             point = solver.step(point, mixing)

@@ -7,7 +7,7 @@ from bagwise._models.linear.estimator import LinearBagClassifier, Solution
 from bagwise._models.linear.problem import Problem
 from bagwise._models.linear.scorer import LinearScorer
 from bagwise._models.linear.solvers import SOLVERS, descend, make_solver
-from bagwise._models.linear.svm import global_svm, rescaled
+from bagwise._models.linear.start import global_svm, warmed_up
 from bagwise._support.checks import check_choice
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import saveable
@@ -44,7 +44,7 @@ class MISVM(LinearBagClassifier):
     def _solve(self, problem: Problem) -> Solution:
         solver = make_solver(self.solver, problem, self.tol)
         ones = np.ones(len(problem.signs))
-        start = rescaled(problem, problem.point(global_svm(problem)), ones)
+        start = warmed_up(problem, problem.point(global_svm(problem)), ones, self.solver)
         point, history = descend(solver, start, ones, self.max_iter)
         scorer = LinearScorer(problem.space, point.w, problem.pooling, None, np.array(history))
         return Solution(scorer, point.views.local, not solver.exhausted)

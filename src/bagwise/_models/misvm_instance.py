@@ -12,7 +12,8 @@ from bagwise._models.linear.estimator import LinearBagClassifier, Solution
 from bagwise._models.linear.problem import Problem
 from bagwise._models.linear.scorer import LinearScorer
 from bagwise._models.linear.solvers import descend
-from bagwise._models.linear.svm import global_svm, rescaled, singletons
+from bagwise._models.linear.start import global_svm, warmed_up
+from bagwise._models.linear.svm import singletons
 from bagwise._support.checks import check_choice
 from bagwise._support.messages import progress
 from bagwise._support.parameters import parameters
@@ -77,7 +78,7 @@ class miSVM(LinearBagClassifier):
         if self.start == "bag_labels":
             return np.zeros(problem.space.size)
         ones = np.ones(len(problem.signs))
-        start = rescaled(problem, problem.point(global_svm(problem)), ones)
+        start = warmed_up(problem, problem.point(global_svm(problem)), ones, "dual")
         return descend(DualSolver(problem, 10 * self.tol), start, ones, self.max_iter)[0].w
 
 

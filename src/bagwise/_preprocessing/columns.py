@@ -109,7 +109,10 @@ class Columns:
             if name in self.levels:
                 index = {level: place for place, level in enumerate(self.levels[name])}
                 known = index if names is None else theirs or ()
-                tables.append(np.array([index.get(level, -1) for level in known], np.int64))
+                # Readers merge the spellings of a word, and may keep another one in each file.
+                folded = {key.casefold(): place for key, place in index.items() if len(key) > 2}
+                found = [index.get(level, folded.get(level.casefold(), -1)) for level in known]
+                tables.append(np.array(found, np.int64))
             elif theirs:
                 raise ValueError(
                     f"Column {name!r} held numbers when the model was fitted and now holds text "

@@ -7,12 +7,14 @@ from scipy import sparse
 
 from bagwise._bags.bags import Bags
 from bagwise._bags.matrices import dense
-from bagwise._compute.summaries import column_magnitudes, column_moments
+from bagwise._compute.summaries import Moments, column_moments, column_usage
 from bagwise._support.saveable import expect_array, saveable
 from bagwise._support.typing import Array, Matrix
 
 # Below this share of non-zero values, centring and unit variance would let rare columns dominate.
 MOSTLY_ZERO = 0.2
+# A mostly-zero column this many times larger or smaller than most is taken to have another unit.
+_OTHER_UNIT = 30.0
 
 
 @saveable("standardizer")
@@ -21,8 +23,9 @@ class Standardizer:
     """The map ``(x - center) * factor`` for instances, and its twin for bag features.
 
     Columns get mean 0 and variance 1. Mostly-zero data, judged by its values and not by its
-    storage, stays uncentred and each column is divided by its largest magnitude. A constant
-    column gets factor 0. `radius` is the root mean square length of a standardised instance.
+    storage, stays uncentred, and its mostly-zero columns share one factor, which keeps weights such
+    as tf-idf. A constant column gets factor 0.
+    `radius` is the root mean square length of a standardised instance.
     """
 
     center: Array
@@ -45,7 +48,7 @@ class Standardizer:
         varies = _varies(center, spread)
         nonzeros = moments.nonzeros - moments.count * np.count_nonzero(center[~varies])
         if nonzeros < MOSTLY_ZERO * moments.count * varies.sum():
-            center, factor = np.zeros_like(center), _inverse(column_magnitudes(bags), varies)
+            center, factor = np.zeros_like(center), _inverse(_units(bags, moments, varies), varies)
         else:
             factor = _inverse(spread, varies)
         squared = ((spread**2 + (moments.mean - center) ** 2) * factor**2).sum()
@@ -79,6 +82,14 @@ class Standardizer:
         """A standardised copy of `bags`."""
         extra = None if bags.bag_features is None else self.bag_features(bags)
         return bags._mapped(self, bags.feature_names)._with(bag_features=extra)
+
+
+def _units(bags: Bags, moments: Moments, varies: Array) -> Array:
+    """What each column of mostly-zero data is divided by."""
+    largest, counts = column_usage(bags)
+    rare = varies & (counts < MOSTLY_ZERO * moments.count)
+    shared = np.clip(np.median(largest[rare]), largest / _OTHER_UNIT, largest * _OTHER_UNIT)
+    return np.where(rare, shared, np.sqrt(moments.squares / moments.count + moments.mean**2))
 
 
 def _bag_features(bags: Bags) -> Array:

@@ -1,0 +1,173 @@
+"""The linear solvers against independent ones."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.optimize import approx_fprime, minimize
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.kernel_approximation import Nystroem
+from sklearn.svm import SVC, LinearSVC
+
+from bagwise import MILEAGE, MISVM, BagFunction, Bags, miSVM
+from bagwise._compute import passes
+from bagwise._kernels.linear import _decode_half, survey
+from bagwise._models.linear.problem import Problem
+from bagwise._models.linear.space import Space
+from bagwise._models.linear.svm import fit_svm
+from bagwise._preprocessing.nystrom import NystromMap
+from bagwise._preprocessing.scaling import Standardizer
+
+from support import planted, suite
+
+
+def liblinear(X, signs, C, weights=None):
+    svm = LinearSVC(C=C, loss="hinge", tol=1e-8, max_iter=10**7).fit(X, signs, weights)
+    return np.append(svm.coef_, svm.intercept_)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_matrix])
+def test_the_plain_svm_is_liblinears(store):
+    rng = np.random.default_rng(0)
+    X, costs = rng.normal(size=(100, 6)) * (rng.random((100, 6)) < 0.6), rng.uniform(0.2, 2, 100)
+    signs = np.sign(X[:, 0] + rng.normal(size=100))
+    assert_allclose(
+        np.append(*fit_svm(store(X), signs, costs, 1e-9)), liblinear(X, signs, 1, costs), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("model", [MILEAGE, MISVM, miSVM])
+def test_bags_of_one_give_a_plain_svm(model):
+    bags, y, _ = planted(size=1, shift=1.5)
+    fitted = model(C=2, standardize=False, tol=1e-8).fit(bags, y)
+    weights = np.append(fitted.coef_, fitted.intercept_)
+    assert_allclose(weights, liblinear(bags.instances, y, 2), atol=2e-3)
+
+
+@pytest.mark.parametrize("solver", ["dual", "lbfgs", "bundle"])
+def test_misvm_solves_the_programme_with_one_slack_per_bag(solver):
+    bags, y, _ = planted(n_bags=20, n_features=3, shift=2.5)
+    model = MISVM(C=1, solver=solver, standardize=False, tol=1e-6).fit(bags, y)
+    rows, owners = [], []
+    for bag, (matrix, scores) in enumerate(zip(bags, model.instance_scores(bags), strict=True)):
+        padded = np.column_stack([matrix, np.ones(len(matrix))])
+        own = padded[[scores.argmax()]] if y[bag] else -padded
+        rows += list(own)
+        owners += [bag] * len(own)
+    reference = minimize(
+        lambda v: v[:4] @ v[:4] / 2 + v[4:].sum(),
+        np.ones(24),
+        bounds=[(None, None)] * 4 + [(0, None)] * 20,
+        constraints={"type": "ineq", "fun": lambda v: np.array(rows) @ v[:4] + v[4:][owners] - 1},
+        tol=1e-10,
+    )
+    tolerance = 1e-2 if solver == "lbfgs" else 1e-4
+    assert model.objective_history_[-1] == pytest.approx(reference.fun, rel=tolerance)
+
+
+@pytest.mark.parametrize("start", ["witnesses", "bag_labels"])
+def test_instance_misvm_ends_at_the_svm_of_its_own_labels(start):
+    bags, y, _ = planted(n_bags=30, shift=3)
+    model = miSVM(C=1, start=start, standardize=False, tol=1e-8).fit(bags, y)
+    labels = [
+        ((scores > 0) | (scores == scores.max())) & bool(label)
+        for scores, label in zip(model.instance_scores(bags), y, strict=True)
+    ]
+    expected = liblinear(bags.instances, np.concatenate(labels), 1)
+    assert_allclose(np.append(model.coef_, model.intercept_), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("pooling", ["max", "min", "at_least:2", "share:0.5", "mean", "smooth_max"])
+def test_the_loss_gradient_matches_differences(pooling, monkeypatch):
+    monkeypatch.setattr(passes, "BLOCK_ROWS", 30)
+    rng = np.random.default_rng(0)
+    bags, y, _ = planted(n_bags=16)
+    bags = Bags(bags.instances + 3, bags.offsets, bag_features=rng.normal(size=(16, 2)))
+    space = Space.unit(Standardizer.fit(bags))
+    problem = Problem(bags, 2.0 * y - 1, rng.random(16), space, BagFunction.parse(pooling))
+    w, mixing = rng.normal(size=space.size), rng.random(16)
+    differences = approx_fprime(w, lambda w: problem.loss(w, mixing, 0.3)[0], 1e-7)
+    assert_allclose(problem.loss(w, mixing, 0.3)[1], differences, atol=1e-5)
+    exact = problem.loss(w, mixing)[0] + w @ w / 2
+    assert exact == pytest.approx(problem.objective(problem.point(w), mixing))
+
+
+@pytest.mark.parametrize("share_kept", [0.1, 0.6])
+def test_sparse_and_dense_storage_give_one_model(share_kept):
+    bags, y, witness = planted(n_features=30)
+    kept = np.random.default_rng(0).random(bags.instances.shape) < share_kept
+    kept[witness, 0] = True
+    values = bags.instances * kept
+    forms = [Bags(store(values), bags.offsets) for store in (np.asarray, sparse.csr_matrix)]
+    first, second = (MILEAGE(tol=1e-7).fit(form, y) for form in forms)
+    assert_allclose(
+        first.decision_function(forms[1]), second.decision_function(forms[0]), atol=1e-2
+    )
+
+
+def test_every_float16_is_read_exactly():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    finite = np.isfinite(halves)
+    column = Bags(halves[:, None], [0, len(halves)])
+    read = Space(Standardizer.identity(column)).scores(column.instances, np.ones(1))
+    assert (read[finite] == halves[finite]).all()
+    assert not np.isfinite(read[~finite]).any()
+    portable = np.array([_decode_half(bits) for bits in range(0, 1 << 16, 7)])
+    assert_allclose(portable, np.where(finite, halves, np.nan)[::7], rtol=0)
+
+
+def test_the_survey_equals_sorting():
+    bags, _, _ = planted(size=(1, 9))
+    scores, best, summary = bags.instances[:, 0].copy(), np.empty((60, 4), int), np.empty((3, 60))
+    assert survey(scores, bags.offsets, 0.5, best, summary)
+    for bag, own in enumerate(np.split(scores, bags.offsets[1:-1])):
+        order = [*(bags.offsets[bag] + np.argsort(-own)), -1, -1, -1]
+        assert best[bag].tolist() == order[:4]
+        assert_allclose(summary[:, bag], [own.max(), own.mean(), (own > 0.5).mean()])
+
+
+def test_the_kernel_map_reproduces_scikit_learns():
+    bags, _, _ = planted(n_bags=10)
+    for kernel in ("rbf", "poly"):
+        ours = NystromMap.fit(bags, Standardizer.identity(bags), kernel, 0.3, 999, None)
+        theirs = Nystroem(kernel, gamma=0.3, n_components=bags.n_instances).fit(bags.instances)
+        a, b = ours(bags.instances), theirs.transform(bags.instances)
+        assert_allclose(a @ a.T, b @ b.T, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [MILEAGE, MISVM, miSVM])
+def test_a_kernel_finds_a_witness_that_no_line_does(model):
+    def rings(seed):
+        rng = np.random.default_rng(seed)
+        angles, y = rng.uniform(0, 7, (80, 5)), np.arange(80) % 2
+        bags = 3 * np.stack([np.cos(angles), np.sin(angles)], axis=2)
+        bags[y == 1, 0] = 0
+        return bags + rng.normal(scale=0.3, size=bags.shape), y
+
+    assert model(kernel="rbf", n_components=60).fit(*rings(0)).score(*rings(1)) > 0.95
+    assert model().fit(*rings(0)).score(*rings(1)) < 0.7
+
+
+def test_kernel_bags_of_one_agree_with_libsvm():
+    bags, y, _ = planted(size=1, shift=2)
+    ours = MISVM(C=3, kernel="rbf", kernel_gamma=0.2, standardize=False, tol=1e-6).fit(bags, y)
+    theirs = SVC(C=3, gamma=0.2).fit(bags.instances, y)
+    # They differ only in that our bias is penalised.
+    assert_allclose(
+        ours.decision_function(bags), theirs.decision_function(bags.instances), atol=0.05
+    )
+
+
+@pytest.mark.parametrize("model", [MILEAGE, MISVM, miSVM])
+def test_stopping_early_warns(model):
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model(max_iter=1).fit(*planted(shift=2)[:2])
+
+
+def test_the_bundle_method_keeps_up_at_a_high_c_on_elephant():
+    bags, y = suite("elephant")
+    ends = {
+        solver: MILEAGE(C=128, solver=solver).fit(bags, y).refining_history_[-1]
+        for solver in ("dual", "lbfgs", "bundle")
+    }
+    assert ends["bundle"] <= 1.1 * min(ends.values())
