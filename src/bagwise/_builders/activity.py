@@ -143,20 +143,21 @@ class History:
 
     def novelty_marks(self, rarity: Array) -> Features:
         """How far each event is from its entity's habits, from 0 to 1; 0 without a history."""
-        events, known = self.events, self.n_periods > 0
-        seen = self.periods_with(events.action)
-        new = known & (seen == 0)
+        events = self.events
         before = np.where(changes(events.entity), events.action, np.roll(events.action, 1))
-        steps = before * len(events.log.action_names) + events.action
-        unusual = known * (1 - seen / np.maximum(self.n_periods, 1))
-        marks = {
-            "new actions": new,
-            "new and rare actions": new * rarity[events.action],
-            "unusual actions": unusual,
-            "new sequences": known & (self.periods_with(steps) == 0),
+        kinds = {
+            "actions": events.action,
+            "sequences": before * len(events.log.action_names) + events.action,
         }
         if events.log.has_dates:
-            marks["new hours"] = known & (self.periods_with(events.time % DAY // HOUR) == 0)
+            kinds["hours"] = events.time % DAY // HOUR
+        marks, known = {}, self.n_periods > 0
+        for name, values in kinds.items():
+            seen = self.periods_with(values)
+            marks[f"new {name}"] = known & (seen == 0)
+            marks[f"unusual {name}"] = known * (1 - seen / np.maximum(self.n_periods, 1))
+        for word in ("new", "unusual"):
+            marks[f"{word} and rare actions"] = marks[f"{word} actions"] * rarity[events.action]
         return marks
 
     def changes(self, instances: Stretches, local: Features, whole: Features) -> Iterator[Features]:

@@ -31,7 +31,8 @@ def parse_dates(
     error for the text at a position.
     """
     readings = [_readings(text) for text in texts]
-    possible = [order] if order else list(ORDERS)
+    # Year-first is never inferred: one slip would turn every other date around.
+    possible = [order] if order else ["day-first", "month-first"]
     for place, days in enumerate(readings):
         if not days:
             remedy = f"correct it, or give its pattern, as {option('date_format', '%d.%m.%Y')}"
@@ -41,18 +42,16 @@ def parse_dates(
                 place, f"is not a {' or '.join(possible)} date like the others: correct it"
             )
         possible = fitting
-    if possible[1:] and "year-first" in possible:
-        possible.remove("year-first")
-        first_two = [days[possible[0]] != days["year-first"] for days in readings]
-        if len(possible) == 1 and any(first_two):
-            note(
-                f"Dates such as {texts[first_two.index(True)].strip()!r} are read with the year "
-                f"last; if it comes first, give {option('date_format', 'year-first')}."
-            )
     for place, days in enumerate(readings):
         if days[possible[0]] != days[possible[-1]]:
             choices = " or ".join(option("date_format", name) for name in possible)
             raise refuse(place, f"may have the day or the month first: give {choices}")
+    turned = [days.get("year-first") not in (None, days[possible[0]]) for days in readings]
+    if order is None and any(turned) and all("year-first" in days for days in readings):
+        note(
+            f"Dates such as {texts[turned.index(True)].strip()!r} are read with the year last; "
+            f"if it comes first, give {option('date_format', 'year-first')}."
+        )
     mattered = any(len(days) < len(ORDERS) or len(set(days.values())) > 1 for days in readings)
     found = possible[0] if mattered and len(possible) == 1 else order
     return [days[possible[0]] for days in readings], found
@@ -63,6 +62,8 @@ def _readings(text: str) -> dict[str, int]:
     tokens = re.findall(r"[0-9]+|[^\W_0-9]+", _FILLER.sub(" ", text.lower()))
     if len(tokens) == 1 and re.fullmatch("[0-9]{8}", tokens[0]):
         tokens = [tokens[0][:4], tokens[0][4:6], tokens[0][6:]]
+    if len(tokens) == 2 and re.fullmatch(r"(19|20)\d\d", year := max(tokens, key=_digits)):
+        tokens = [year, min(tokens, key=_digits), "1"]  # A month stands for its first day.
     words = [token for token in tokens if not re.fullmatch("[0-9]+", token)]
     if len(tokens) != 3 or len(words) > 1:
         return {}
@@ -80,6 +81,10 @@ def _readings(text: str) -> dict[str, int]:
     else:
         spelled = {name: (tokens[y], tokens[m], tokens[d]) for name, (y, m, d) in ORDERS.items()}
     return {name: day for name, parts in spelled.items() if (day := _day(*parts)) is not None}
+
+
+def _digits(token: str) -> int:
+    return sum(map(str.isdigit, token))
 
 
 def _day(year: str, month: str, day: str) -> int | None:

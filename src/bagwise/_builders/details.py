@@ -14,7 +14,6 @@ from bagwise._bags.table import per_bag, with_global
 from bagwise._io import label_columns
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.joining import join_labels
-from bagwise._io.tables import is_path
 from bagwise._io.tabular import given_kinds
 from bagwise._support.checks import first_few
 from bagwise._support.messages import note
@@ -39,9 +38,11 @@ def details(dataset: Dataset) -> dict[str, Any]:
 
 
 def usable(options: DataOptions, predicting: bool) -> DataOptions:
-    """`options`, without a label table that was there for training and is gone."""
-    gone = predicting and is_path(options.labels) and not os.path.exists(options.labels)
-    return replace(options, labels=None) if gone else options
+    """`options`; at prediction, with the label table of training if it holds global columns."""
+    stored = options.global_table
+    if predicting and options.labels is None and stored is not None and os.path.exists(stored):
+        return replace(options, labels=stored, label=())
+    return options
 
 
 def from_table(table: Table, grouping: Grouping, options: DataOptions, predicting: bool) -> Dataset:

@@ -21,6 +21,8 @@ from bagwise._support.typing import Array
 
 Names = str | Sequence[str]
 
+_MAX_KINDS = 100
+
 
 def read_events(
     source: Any,
@@ -99,8 +101,10 @@ class EventBuilder(Builder):
         Add features that compare with the same entity's earlier periods, never its later ones.
     baseline : int, optional
         Compare only with each entity's first so many periods, such as a stretch known to be clean.
-    max_actions : int, default 32
-        Up to this many actions get features of their own: the commonest in training.
+    actions : "auto", int or list of str, default "auto"
+        The actions that get features of their own: those named, or so many of the commonest.
+        "auto" is all of up to 100 kinds, and none of an open vocabulary such as commands or
+        addresses, whose many columns would drown the other features.
 
     Attributes
     ----------
@@ -113,11 +117,10 @@ class EventBuilder(Builder):
     every: str | int = "auto"
     relative: bool = True
     baseline: int | None = None
-    max_actions: int = 32
+    actions: str | int | Sequence[str] = "auto"
 
     def _learn(self, X: Any) -> list[str]:
         check_choice(self.relative, "relative", (True, False))
-        check_number(self.max_actions, "max_actions", at_least=0, whole=True)
         if self.baseline is not None:
             check_number(self.baseline, "baseline", at_least=1, whole=True)
         periods = as_periods(X)
@@ -133,7 +136,7 @@ class EventBuilder(Builder):
         counts = np.bincount(events.action, minlength=width)
         seen = sorted(np.flatnonzero(counts), key=lambda code: (-counts[code], names[code]))
         self.known_actions_ = [names[code] for code in seen]
-        self.actions_ = sorted(self.known_actions_[: self.max_actions]) if len(seen) > 1 else []
+        self.actions_ = sorted(_chosen_actions(self.actions, self.known_actions_, names))
         performers = np.bincount(np.unique(events.entity * width + events.action) % width)
         # An action of one entity is as rare as an unknown one, for that is how the same action
         # would look if its entity were not among the training data.
@@ -200,6 +203,23 @@ class EventBuilder(Builder):
             local | local_change | instances.novelty(marks),
             whole | whole_change | periods.novelty(marks),
         )
+
+
+def _chosen_actions(choice: Any, commonest: list[str], in_log: list[str]) -> list[str]:
+    if isinstance(choice, str) and choice == "auto":
+        if len(commonest) > _MAX_KINDS:
+            note(
+                f"The log has over {_MAX_KINDS} kinds of action, so none gets features of its own: "
+                "name any that should in the builder's actions."
+            )
+        return commonest if 1 < len(commonest) <= _MAX_KINDS else []
+    if not np.iterable(choice):
+        check_number(choice, "actions, unless 'auto' or names,", at_least=0, whole=True)
+        return commonest[:choice]
+    named = set(as_names(choice))
+    if unknown := sorted(named.difference(in_log)):
+        raise ValueError(f"The log has no action {first_few(unknown)}: correct the spelling.")
+    return list(named)
 
 
 def _usual_instance(log: Log) -> str:

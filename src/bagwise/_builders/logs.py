@@ -1,5 +1,6 @@
 """Reading an event log and the labels of its periods."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +19,8 @@ from bagwise._builders.periods import Log, Periods, Span, changes
 from bagwise._builders.times import Times, read_times
 from bagwise._io import label_columns
 from bagwise._io.dataset import DataOptions, Dataset
-from bagwise._io.tables import read_table
+from bagwise._io.joining import absent_globals
+from bagwise._io.tables import is_path, read_table
 from bagwise._support.checks import first_few
 from bagwise._support.messages import note
 from bagwise._support.typing import Array
@@ -156,9 +158,10 @@ def _labelled(
             f"{first_few(grouping.ids[history][:1])}, serve as history only."
         )
         dataset = replace(dataset, bags=dataset.bags[~history])
+    needs_table = bool(absent_globals(dataset, options)) and is_path(options.labels)
     dataset = details.labelled(dataset, own, joining, predicting)
-    path = None if dataset.options.labels is None else options.labels
-    return replace(dataset, options=replace(dataset.options, labels=path))
+    path = os.path.abspath(options.labels) if needs_table else None
+    return replace(dataset, options=replace(dataset.options, global_table=path))
 
 
 def _before_first(has_label: Array, owners: Array) -> Array:
@@ -200,7 +203,7 @@ def _keyed_labels(
 def _period_names(table: Table, column: str, form: LogFormat, span: Span) -> Array:
     """The period of each row, which gives either its name or any time within it."""
     text = table.text(column).fill_null("")
-    if not span.needs_dates or cells.matches(text, r"^\d{4}(-\d\d|-Q\d)?$").all():
+    if not span.needs_dates or cells.matches(text, r"^\d{4}(-Q\d)?$").all():
         return np.array(text.to_pylist(), str)
     order = form.date_format if form.date_format in ORDERS else None
     local = read_times(table, [column], form.timezone, order).local

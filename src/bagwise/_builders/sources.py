@@ -19,7 +19,7 @@ from bagwise._builders.logs import LogFormat, read_log
 from bagwise._builders.text import TextBuilder
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.tables import existing_path, is_path, read_table
-from bagwise._io.unpacking import decode, in_utf8, unpack
+from bagwise._io.unpacking import read_head, read_text
 from bagwise._support.checks import check_choice, first_few
 from bagwise._support.messages import note
 from bagwise._support.typing import Array
@@ -121,13 +121,13 @@ def _kind_of(folder: Path) -> str | None:
     for kind, suffixes in _SUFFIXES.items():
         fitting = [path for path in files if path.suffix.lower() in suffixes]
         if 2 * len(fitting) >= len(files) > 0:
-            sample = "".join(_text(path)[:2000] for path in fitting[:5]) if kind == "text" else "a"
+            sample = (
+                "".join(read_head(path, size=2000) for path in fitting[:5])
+                if kind == "text"
+                else "a"
+            )
             return kind if sum(map(str.isalpha, sample)) > sum(map(str.isdigit, sample)) else None
     return None
-
-
-def _text(path: Path) -> str:
-    return decode(in_utf8(unpack(path), None).read())
 
 
 def _read_folder(
@@ -149,9 +149,15 @@ def _read_folder(
             f"A folder has no columns: list its files in a table, {option('labels', 'FILE')}."
         )
     dataset = details.labelled(details.stand_ins(np.array(ids), options), [], options, predicting)
+    classes = [path.relative_to(folder).parts[:-1] for path in paths]
+    is_sorted = all(classes) and len({parts[0] for parts in classes}) > 1
+    if is_sorted and options.labels is None and not predicting:
+        y = np.array([parts[0] for parts in classes])
+        note(f"The labels are the names of the subfolders: {first_few(np.unique(y))}.")
+        dataset = replace(dataset, y=y)
     if examples.kind == "images":
         return [str(path.absolute()) for path in paths], dataset
-    return [decode(in_utf8(unpack(path), options.encoding).read()) for path in paths], dataset
+    return [read_text(path, options.encoding) for path in paths], dataset
 
 
 def _read_rows(

@@ -32,6 +32,7 @@ _CLOCK = (
     r"(?is)^(?P<date>.*?[\sT:_,@]|.*?\d-)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\b\.?)?(?P<rest>.*)$"
 )
+_CLOCK_FIRST = r"(?i)^(\d{1,2}:[\d:.]+(?: ?[ap]m)?),? (.*\d)$"
 _COMPACT_CLOCK = r"^((?:19|20)\d{6})[T_ -]?(\d\d)(\d\d)(\d\d)?((?:[.Z+-].*)?)$"
 _OFFSET = re.compile(r"(?i)(?:Z|UTC?|GMT)?\s*(?:([+-])([01]?\d):?([0-5]\d)?)?")
 
@@ -168,6 +169,7 @@ def _spelled_times(
             pass  # Not plain ISO 8601 throughout, so the slower way must tell what it is.
     text = pc.replace_substring_regex(text, r"[\pZ\[\]]+", " ")
     text = pc.replace_substring_regex(text, _COMPACT_CLOCK, r"\1 \2:\3:\4\5")
+    text = pc.replace_substring_regex(text, _CLOCK_FIRST, r"\2 \1")
     parts = pc.extract_regex(pc.replace_substring_regex(text, ":$", ""), _CLOCK)
     field = {f.name: pc.struct_field(parts, f.name).fill_null("") for f in parts.type}
     # The C library's spelling puts the year after the clock and the zone.

@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import bagwise as bw
+from bagwise._builders.sources import ExampleOptions, read_examples, remembered
+from bagwise._io.dataset import DataOptions
+from bagwise._support.messages import Note
+
+
+@pytest.fixture(params=["events", "text", "text folder", "images", "images folder"])
+def case(request, tmp_path):
+    """A source of 12 examples, of which the odd ones are positive, and its options."""
+    kind, folder, table = request.param.split()[0], tmp_path / "files", tmp_path / "table.csv"
+    folder.mkdir()
+    rows = ["id,when,item,site,clinic,bad"]
+    for n in range(12):
+        item = ["wheat and corn", "oil and ships"][n % 2]
+        if kind == "images":
+            item = f"files/{n:03}.png"
+            Image.new("RGB", (40, 40), (200 * (n % 2), 100, n)).save(tmp_path / item)
+        elif kind == "text":
+            (folder / f"{n:03}.txt").write_text(item, "utf-16" if n % 3 else "utf-8")
+        rows.append(f"{n:03},{13 + n}/01/2024,{item},{'abc'[n % 3]},c{n // 4},{n % 2}")
+    table.write_text("\n".join(rows))
+    options = {"bag": "id", "label": "bad", "global_columns": "site", "group": "clinic"}
+    if "folder" in request.param:
+        return folder, ExampleOptions.from_flags(folder), DataOptions(labels=table, **options)
+    flags = {"events": {"time": "when", "action": "item"}, "text": {"text": "item"}}
+    examples = ExampleOptions.from_flags(table, **flags.get(kind, {"image": "item"}))
+    return table, examples, DataOptions(**options)
+
+
+@pytest.mark.filterwarnings("ignore:No entity has an earlier period")
+def test_a_source_goes_through_a_pipeline_and_a_model_file(case, tmp_path):
+    source, examples, options = case
+    X, y, builder = read_examples(source, examples, options)
+    assert y.tolist() == [0, 1] * 6 and X.ids[7].startswith("007")
+    with config_context(transform_output="pandas"):
+        bags = clone(builder).fit(X).transform(X[[7, 0]])
+    assert bags.bag_info["group"].tolist() == ["c1", "c0"]
+    assert [bags.categories["site"][int(code)] for code in bags.bag_features[:, 0]] == ["b", "a"]
+
+    model = make_pipeline(builder, bw.MILEAGE())
+    assert cross_val_score(model, X, y, cv=2).min() == 1
+    bw.save(model.fit(X, y), tmp_path / "model")
+    examples, options = remembered(X, examples)
+    examples = ExampleOptions.from_json(json.loads(json.dumps(examples.to_json())))
+    again, _, _ = read_examples(source, examples, DataOptions.from_dict(options.to_dict()), True)
+    assert_allclose(bw.load(tmp_path / "model").predict_proba(again), model.predict_proba(X))
+
+
+def test_prediction_needs_no_labels_and_remembers_the_order_of_dates(tmp_path):
+    (path := tmp_path / "log.csv").write_text("user,when,bad\na,13/01/2024,0\nb,14/01/2024,1\n")
+    examples = ExampleOptions("events", time="when")
+    X, _, _ = read_examples(path, examples, DataOptions(bag="user", label="bad"))
+    path.write_text("when,user\n01/02/2024,c\n")
+    X, y, _ = read_examples(path, *remembered(X, examples), predicting=True)
+    assert X.ids.tolist() == ["c|2024-02"] and y is None
+
+
+def test_blank_and_repeated_rows(tmp_path):
+    (path := tmp_path / "t.csv").write_text('id,body,y\na,"one,\ntwo",1\nb,,0\nb,three,0\n')
+    examples = ExampleOptions("text", "body")
+    with pytest.raises(ValueError, match="repeats the ids 'b'"):
+        read_examples(path, examples, DataOptions(bag="id"))
+    with pytest.raises(ValueError, match="'body' is blank in row"):
+        read_examples(path, examples, DataOptions(label="y"))
+    with pytest.warns(Note, match="skipped"):
+        X, y, _ = read_examples(path, examples, DataOptions(label="y", skip_empty=True))
+    assert list(X) == ["one,\ntwo", "three"] and y.tolist() == [1, 0]
+
+
+def test_subfolders_give_the_labels(tmp_path):
+    for name in ("spam", "ham", ".hidden"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.txt").write_bytes(f"café {name}".encode("cp1252"))
+    with pytest.warns(Note, match="names of the subfolders"):
+        X, y, _ = read_examples(tmp_path, ExampleOptions.from_flags(tmp_path), DataOptions())
+    assert X.ids.tolist() == ["ham/1.txt", "spam/1.txt"]
+    assert list(X) == ["café ham", "café spam"] and y.tolist() == ["ham", "spam"]
+
+
+def test_flags(tmp_path):
+    np.savetxt(tmp_path / "a.txt", np.eye(3))
+    assert ExampleOptions.from_flags(tmp_path, time=(), period=None) is None
+    with pytest.raises(ValueError, match="not a mix"):
+        ExampleOptions.from_flags(tmp_path, text="a", time="b")
+
+
+def test_a_users_function_is_refused_at_save(tmp_path):
+    builder = bw.TextBuilder(embed=lambda texts: [[len(text)] for text in texts])
+    model = make_pipeline(builder, bw.MILEAGE()).fit(["a", "bbb"] * 3, [0, 1] * 3)
+    with pytest.raises(ValueError, match="pickle"):
+        bw.save(model, tmp_path / "model")
