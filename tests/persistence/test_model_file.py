@@ -162,7 +162,7 @@ def test_parameters_that_versions_add_or_drop(path):
     parameters = manifest["model"]["parameters"]
     assert parameters["estimator"]["parameters"] == {"C": 2.0}
     parameters["estimator"]["parameters"]["retired"] = True
-    del parameters["threshold"]
+    del parameters["adjust_threshold"]
     repack(path, manifest, arrays)
     with pytest.warns(Note, match="LogisticRegression's retired"):
         loaded = bw.load(path)

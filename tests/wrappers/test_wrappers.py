@@ -112,7 +112,9 @@ def test_the_seed_reaches_a_nested_model_and_leaves_the_parameter_alone(wrapper)
 
 def test_a_wrapped_class_weight_names_the_users_labels():
     own = bw.PooledClassifier(SVC(class_weight={1: 0.01})).fit(BAGS, Y + 1)
-    outer = bw.PooledClassifier(SVC(), class_weight={1: 0.01}).fit(BAGS, Y + 1)
+    outer = bw.PooledClassifier(SVC(), class_weight={1: 0.01}, adjust_threshold=False).fit(
+        BAGS, Y + 1
+    )
     np.testing.assert_allclose(own.decision_function(NEW), outer.decision_function(NEW))
 
 
@@ -130,6 +132,15 @@ def test_the_threshold_of_a_model_that_memorises_is_chosen_out_of_fold():
     assert model.predict_proba(NEW).max(axis=1).mean() < 0.6
 
 
+def test_rare_positives_are_found_at_the_default_threshold():
+    (bags, y, _), (new, new_y, _) = (planted(300, 10, 15, share=0.05, seed=s) for s in (0, 1))
+    model = bw.PooledClassifier(ExtraTreesClassifier(100))
+    found = model.fit(bags, y).predict(new)
+    assert found[new_y == 1].mean() >= 0.7 and (found == new_y).mean() > 0.97
+    plain = model.set_params(adjust_threshold=False).fit(bags, y).predict(new)
+    assert plain[new_y == 1].mean() < 0.5
+
+
 def test_contributions_add_up_to_the_instance_score():
     model = bw.InstanceClassifier(standardize=False).fit(BAGS, Y)
     shares = model.scorers_[0].contributions(NEW.instances)
@@ -145,7 +156,7 @@ def test_contributions_add_up_to_the_instance_score():
         (bw.InstanceClassifier("svm"), "must be a scikit-learn classifier"),
         (bw.PooledClassifier(features=["median"]), "'min', 'max'"),
         (bw.PooledClassifier(features=[]), "at least one"),
-        (bw.InstanceClassifier(threshold="best"), "threshold"),
+        (bw.InstanceClassifier(adjust_threshold="best"), "adjust_threshold"),
         (bw.PooledClassifier(KNeighborsClassifier(), class_weight={0: 2}), "no sample_weight"),
         (bw.PooledClassifier(SVC(class_weight={"a": 2})), "on the wrapper"),
     ],

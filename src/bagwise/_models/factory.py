@@ -10,8 +10,8 @@ from bagwise._support.checks import nearest
 
 # What makes the wrappers the MILEAGE paper's two baselines, besides a linear SVM.
 _BASELINES: dict[str, dict[str, Any]] = {
-    "svm-b": {"features": "global"},
-    "svm-i": {"pooling": "max", "threshold": 0.0},
+    "svm-b": {"features": "global", "adjust_threshold": False},
+    "svm-i": {"pooling": "max", "adjust_threshold": False},
 }
 
 

@@ -16,6 +16,7 @@ from bagwise._compute.summaries import require_finite
 from bagwise._compute.threads import map_threads, n_threads
 from bagwise._models.base import BagEstimator, BagRegressor, Traits
 from bagwise._models.classifier import BagClassifier
+from bagwise._models.even_odds import folds, logistic_curve
 from bagwise._models.pooled_features import STATISTICS, ReferenceBag, statistics
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
@@ -28,6 +29,7 @@ from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array, Matrix
 
 _N_TREES = 300
+_RARE = 0.2
 
 
 @saveable("pooled_scorer")
@@ -204,6 +206,10 @@ class PooledClassifier(_Pooled, BagClassifier):
         The wrapped model sees them in this order, followed by any bag features.
     standardize : bool, default True
         Standardise the statistics. Those of mostly-zero data are scaled but not centred.
+    adjust_threshold : bool, default True
+        If one of two classes, or a label, has under a fifth of the bags, pass the scores
+        through a logistic curve fitted out of three folds. A forest ranks rare bags well but
+        seldom gives one a probability above one half.
     class_weight : dict or "balanced", optional
         Like `sample_weight`, it needs an estimator whose `fit` takes sample weights.
     pos_label : label, optional
@@ -216,6 +222,25 @@ class PooledClassifier(_Pooled, BagClassifier):
     estimator_ : classifier
         The fitted model, whose classes are 0, 1, …; of two, 1 is `positive_class_`.
     """
+
+    adjust_threshold: bool = True
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice(self.adjust_threshold, "adjust_threshold", (True, False, np.True_, np.False_))
+
+    def _fit_head(self, rows: Matrix, task: Task) -> Head | float:
+        head = super()._fit_head(rows, task)
+        if not (self.adjust_threshold and task.kind == "binary" and isinstance(head, Head)):
+            return head
+        share = np.mean(task.y > 0)
+        if min(share, 1 - share) >= _RARE or not (splits := folds(task)):
+            return head
+        scores = head(rows)
+        for train, test in splits:
+            scores[test] = _scores(super()._fit_head(rows[train], task.subset(train)), rows[test])
+        slope, offset = logistic_curve(scores, task)
+        return replace(head, slope=slope, offset=offset)
 
     def _finish(self, scorers: list[Scorer], bags: Bags, task: Task) -> None:
         scorer: Any = scorers[0]

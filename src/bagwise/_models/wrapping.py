@@ -37,13 +37,15 @@ class Head:
 
     A classifier was fitted on the codes 0 to ``n_classes - 1``. Its `response` is ``"logits"`` if
     its decision function is log-odds, ``"probabilities"`` if it has only those, and ``"margins"``
-    if it has none. A regressor's is ``"values"``.
+    if it has none. A regressor's is ``"values"``. `slope` and `offset` apply to two classes.
     """
 
     model: Any
     response: str
     n_classes: int
     takes_sparse: bool
+    slope: float = 1.0
+    offset: float = 0.0
 
     def __post_init__(self) -> None:
         check_choice(self.response, "response", ("values", "margins", "logits", "probabilities"))
@@ -72,7 +74,7 @@ class Head:
         else:
             scores = _per_class(model.decision_function(rows))
         if self.n_classes == 2:
-            return scores[:, 1] - scores[:, 0]
+            return self.slope * (scores[:, 1] - scores[:, 0]) + self.offset
         # A class whose bags all have weight 0 is unknown to the model.
         columns = np.full((len(scores), self.n_classes), _ABSENT_CLASS)
         columns[:, model.classes_] = scores
