@@ -93,7 +93,7 @@ class Examples:
         )
 
 
-class Builder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Builder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The base of transformers that make `Bags` from raw examples."""
 
     feature_names_out_: list[str]
