@@ -24,8 +24,8 @@ FEATURES = "@attribute u numeric\n@attribute 'größe' REAL\n"
 # The first file of each is the one to read; each holds X in bags of 2 and 1, labelled 1 and 0.
 SAMPLES = {
     "relational": {
-        "a.arff": f"% é\n@RELATION r\n@attribute id {{007,7}}\n@attribute bag relational\n{FEATURES}"
-        "@end bag\n@attribute class {0,1}\n@data\n"
+        "a.arff": "% é\n@RELATION r\n@attribute id {007,7}\n@attribute bag relational\n"
+        f"{FEATURES}@end bag\n@attribute class {{0,1}}\n@data\n"
         "007,\"0.5,2,\\n0,-1.5,\",1,{2}\n7, '3.25,0' ,0 % note\n"
     },
     "flat": {

@@ -15,12 +15,13 @@ from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.layout import is_number
 from bagwise._io.stores.arrays import KINDS, blaming, open_array
 from bagwise._io.stores.columns import split_columns
-from bagwise._io.stores.files import CsvColumns, CsvFile, Entry, FileStore, read_bag_table
-from bagwise._io.tables import is_path
+from bagwise._io.stores.files import CsvColumns, CsvFile, Entry, FileStore
+from bagwise._io.tables import is_path, read_table
 from bagwise._io.unpacking import read_head
 from bagwise._support.checks import first_few
 from bagwise._support.messages import progress
 
+_CELL = r'[^\s,;"|]+'
 _TEXT = (".csv", ".tsv")
 _PARQUET = (".parquet", ".pq")
 
@@ -86,17 +87,21 @@ def _read_tables(
 ) -> Dataset:
     # The options travel with the store, so a frame of labels stays behind.
     reading = replace(options, labels=None, n_columns=None, features=())
+    if options.header is None and all(_counts_columns(path, options) for path in paths):
+        reading = replace(reading, header=True)
     entries, columns, notes, has_blanks = [], None, list[str](), False
     for done, path in enumerate(paths, 1):
         progress("Opening files", done, len(paths))
-        if _has_no_rows(path, options):
+        if _has_no_rows(path, reading):
             entries.append(Entry(path.name, (0,), np.dtype(np.float64), False))
             continue
-        table = read_bag_table(path, reading)
+        table = read_table(path, reading)
         if columns is None:
             first = table.names, table.has_header, path.name
             wanted = options if table.has_header else replace(options, features=())
             features, coordinates, notes = split_columns(table.names, wanted, path.name, predicting)
+            # One decision for all: a short file may be too short to show whether it has a header.
+            reading = replace(reading, header=table.has_header)
             columns = CsvColumns(reading, features, coordinates)
         if (odd := set(table.names) ^ set(first[0])) and not (predicting and wanted.features):
             raise ValueError(
@@ -118,12 +123,18 @@ def _read_tables(
     )
 
 
+def _counts_columns(path: Path, options: DataOptions) -> bool:
+    """Whether the first row is 0, 1, 2, ..., as pandas heads the columns of an array."""
+    cells = re.findall(_CELL, read_head(path, options.encoding).partition("\n")[0])
+    return cells == [str(place) for place in range(len(cells))]
+
+
 def _has_no_rows(path: Path, options: DataOptions) -> bool:
     """Whether a text file is empty or has only a header."""
     text = read_head(path, options.encoding).strip()
     if not text or len(text.splitlines()) > 1:
         return not text
-    cells = re.findall(r'[^\s,;"|]+', text)
+    cells = re.findall(_CELL, text)
     return options.header is True or not any(map(is_number, cells))
 
 

@@ -13,10 +13,11 @@ from bagwise._bags.bags import Bags
 from bagwise._bags.names import option
 from bagwise._bags.raw_table import Table
 from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.delimited import read_delimited
 from bagwise._io.formats.text import naming, read_lines
 from bagwise._io.tables import read_table
 from bagwise._io.tabular import read_tabular
-from bagwise._io.unpacking import read_head
+from bagwise._io.unpacking import Content, read_text
 from bagwise._support.checks import first_few
 from bagwise._support.typing import Array
 
@@ -26,6 +27,7 @@ _NEWSGROUP_COLUMNS = re.compile(
     r"(?i)column ?1\W+bag id\W+column ?2\W+bag class label\W+"
     r"column ?3\W+instance id\W+column ?4\W+instance class label"
 )
+_HEADING = re.compile(r'(?i)(?:[\s",;]*+(?:%|bag_id)[^\r\n]*+)*+')
 _LABEL_FIRST = re.compile(r'"?([-+]?\d)(\.0*)?"?\s*[,;|\s]\s*"?[^,;|\s]+"?\s*[,;|\s]\s*"?[-+.\d]')
 
 
@@ -105,16 +107,16 @@ def read_label_first(
 
 def _below_heading(path: Path, options: DataOptions, first: list[str], format: str) -> Table:
     """The rows under the comments or the header, with features named f1, f2, ..."""
-    lines = re.split("\r\n|[\r\n]", read_head(path, options.encoding).lstrip("\ufeff"))
-    heading = takewhile(
-        lambda line: re.match(r'[\s",;]*(%|$)', line) or BIRDSONG_START.match(line.strip()), lines
-    )
-    layout = replace(options, header=False, skip_rows=len(list(heading)), n_columns=None)
-    table = read_table(path, layout, text=("1",))
+    text = read_text(path, options.encoding).lstrip("\ufeff")
+    # Blank lines in place of the heading keep the row numbers, and hide its own separators.
+    text = _HEADING.sub(lambda heading: re.sub("[^\r\n]", "", heading[0]), text, count=1)
+    layout = replace(options, header=False, skip_rows=None, encoding=None, n_columns=None)
+    table = read_delimited(Content(path, text.encode()), layout, ("1",), ())
     features = [f"f{number + 1}" for number in range(len(table.names) - len(first))]
     if not features:
         raise ValueError(f"{path.name} must have {first_few(first)} and features in each row.")
-    table = replace(table, data=table.data.rename_columns([*first, *features]), has_header=True)
+    data = table.data.rename_columns([*first, *features])
+    table = replace(table, data=data, has_header=True, missing=options.missing)
     columns = [table.column(name) for name in first]
     columns += [pa.array(table.numbers(name)) for name in features]
     return replace(table, data=pa.table(columns, names=table.names), format=format)

@@ -1,7 +1,7 @@
 """A store with one file for each bag."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ class CsvFile(ArrayFile):
 
     def __init__(self, path: Path, columns: CsvColumns, table: Table | None = None) -> None:
         super().__init__(path)
-        self._table = read_bag_table(path, columns.options) if table is None else table
+        self._table = read_table(path, columns.options) if table is None else table
         self._columns = columns
         self.shape, self.dtype = (len(self._table), len(columns.features)), np.dtype(np.float64)
         self.has_coordinates = bool(columns.coordinates)
@@ -52,16 +52,6 @@ class CsvFile(ArrayFile):
 
     def _numbers(self, names: Sequence[str]) -> Array:
         return np.column_stack([self._table.numbers(name) for name in names])
-
-
-def read_bag_table(path: Path, options: DataOptions) -> Table:
-    """One bag's text file. A first row of 0, 1, 2, ... is the header that pandas writes."""
-    table = read_table(path, options)
-    if not table.has_header and options.header is None and len(table.names) > 2:
-        first = [table.column(name)[0].as_py() for name in table.names]
-        if first in (list(range(len(first))), [None, *range(len(first) - 1)]):
-            return read_table(path, replace(options, header=True))
-    return table
 
 
 class FileStore(Store):
