@@ -25,7 +25,8 @@ class Command(click.Command):
     """A command whose help lists its flags by section."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        flags = sorted(self.get_params(ctx), key=lambda flag: isinstance(flag, Flag))
+        flags = [flag for flag in self.get_params(ctx) if isinstance(flag, click.Option)]
+        flags.sort(key=lambda flag: isinstance(flag, Flag))
         for title, members in groupby(flags, lambda flag: getattr(flag, "section", "Options")):
             with formatter.section(title):
                 formatter.write_dl([row for flag in members if (row := flag.get_help_record(ctx))])
@@ -99,8 +100,8 @@ target_flags = _section(
     _one("--positive", "CLASS", "Which of two classes holds the witnesses."),
     _one(
         "--task",
-        "classification|regression",
-        "By default, regression if the label has fractions or very many values.",
+        "TASK",
+        "classification or regression; by default the latter for fractions or very many values.",
         type=click.Choice(["classification", "regression"]),
     ),
 )

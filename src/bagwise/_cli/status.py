@@ -90,7 +90,7 @@ class Status:
             if total and self._is_terminal and not any("[" in part for part in parts):
                 count = f" [{'#' * (_BAR * done // total):{_BAR}}]{count}"
             parts.append(work + count)
-        return " > ".join(parts if len(parts) <= 3 else [*parts[:2], parts[-1]])
+        return " > ".join(parts[:1] + parts[1:][-1:])
 
     def _draw(self, line: str) -> None:
         line = printable(line)[: shutil.get_terminal_size().columns - 1]

@@ -21,6 +21,8 @@ from bagwise._support.typing import Array
 
 BASELINE = "pooled"
 
+_ENOUGH_FOLDS = 10
+
 
 def evaluate(
     models: Any,
@@ -227,7 +229,15 @@ def _gain(
     def difference(repeat: int, rows: Array) -> float:
         return ours(repeat, rows) - theirs(repeat, rows)
 
-    return estimate(difference, folds, study.groups, metric.pooled, (-np.inf, np.inf))
+    gain = estimate(difference, folds, study.groups, metric.pooled, (-np.inf, np.inf))
+    if len(folds) >= _ENOUGH_FOLDS or metric.pooled:
+        return gain
+    # A few folds can agree by chance, and a verdict should not rest on that.
+    error = estimate(difference, folds, study.groups, True, (-np.inf, np.inf))
+    reach = error.high - error.value
+    if not reach > gain.high - gain.value:
+        return gain
+    return Estimate(gain.value, max(gain.se, error.se), gain.value - reach, gain.value + reach)
 
 
 def _instance_figures(trials: Sequence[Trial], folds: list[Fold]) -> dict[str, Estimate]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score
 
 from bagwise._models.task import Kind
 from bagwise._support.typing import Array
@@ -64,7 +64,7 @@ def metrics_for(kind: Kind, top: int) -> dict[str, Metric]:
         "balanced_accuracy": Metric(
             "Balanced accuracy", _mean_recall if kind == "multiclass" else _balanced_accuracy
         ),
-        "roc_auc": Metric("AUC", partial(_ranking, roc_auc_score)),
+        "roc_auc": Metric("AUC", partial(_ranking, _auc)),
         "average_precision": Metric(
             "Average precision", partial(_ranking, average_precision_score)
         ),
@@ -106,7 +106,7 @@ def instance_metrics(truth: Array, scores: Array, offsets: Array) -> dict[str, f
     outcome = Outcome(truth[known] == 1, truth[known] == 1, scores[known])
     hits = [_hits(marks, column, offsets) for marks, column in zip(truth.T, scores.T, strict=True)]
     return {
-        "instance_roc_auc": _ranking(roc_auc_score, outcome),
+        "instance_roc_auc": _ranking(_auc, outcome),
         "instance_average_precision": _ranking(average_precision_score, outcome),
         "witness_hit_rate": _mean(np.concatenate(hits)),
     }
@@ -153,6 +153,13 @@ def _mean_recall(outcome: Outcome) -> float:
 def _ranking(function: Callable[[Array, Array], float], outcome: Outcome) -> float:
     pairs = zip(outcome.truth.T, outcome.score.T, strict=True)
     return _mean([function(truth, score) for truth, score in pairs if 0 < truth.sum() < len(truth)])
+
+
+def _auc(truth: Array, score: Array) -> float:
+    """By ranks: the bootstrap asks hundreds of times, and scikit-learn's checks would dominate."""
+    positives = int(truth.sum())
+    wins = rankdata(score)[truth].sum() - positives * (positives + 1) / 2
+    return float(wins / (positives * (len(truth) - positives)))
 
 
 def _brier(exclusive: bool, outcome: Outcome) -> float:

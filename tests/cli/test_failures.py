@@ -1,0 +1,143 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from bagwise._cli import predicting
+from bagwise._cli.status import Status
+
+FIT = "fit visits.csv --bag patient --label outcome --model mileage"
+
+
+def listing():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit gone.csv -o model", "no file or folder gone.csv"),
+        ("fit visits.csv --bag patient --ignore outcome -o model", "--label"),
+        ("fit visits.csv --bag patient --label outcom -o model", "'outcome'"),
+        (FIT, "Missing option '-o'"),
+        (f"{FIT} -o visits.csv", "would change the input"),
+        (f"{FIT} -o nowhere/model", "create the folder"),
+        (f"{FIT} -o .", "it is a folder"),
+        (f"{FIT} -o model --model milage", "'milage' is not one of"),
+        (f"{FIT} -o model --set C", "KEY=VALUE"),
+        (f"{FIT} -o model --set gama=2", "try gamma"),
+        (f"{FIT} -o model --set C=-1", "must be a number"),
+        (f"{FIT} -o model --set builder.window=3", "not in use"),
+        (f"{FIT} -o model --set pooling=most", "pooling must be one of"),
+        (f"{FIT} -o model --positive maybe", "'maybe' is not among"),
+        (f"{FIT} -o model --recall 0.9 --best-f1", "one aim"),
+        (f"{FIT} -o model --task regression --model pooled", "number"),
+        ("predict visits.csv visits.csv", "visits.csv"),
+        ("predict gone visits.csv", "gone"),
+        ("predict model visits.csv -o a.csv --instances ./a.csv", "Two outputs"),
+        ("predict model visits.csv -o model", "would change the input"),
+        ("evaluate visits.csv --folds 1", "--folds"),
+        ("train", "No such command"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(run, visits, line, message):
+    Path("model").write_text("precious")
+    before, result = listing(), run(line, 2)
+    assert result.stdout == ""
+    assert result.stderr.startswith("Error: ") and result.stderr.count("\n") == 1
+    assert message in result.stderr
+    assert listing() == before
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: [*rows, rows[-1] | {"dose": "inf"}], "bag 'p29'"),
+        (lambda rows: [*rows, rows[-1] | {"outcome": "no"}], "'p29'"),
+        (lambda rows: [row | {"outcome": "no"} for row in rows], "one class"),
+    ],
+)
+def test_bad_data_is_named(run, visits, write, change, message):
+    write("visits.csv", change(visits))
+    assert message in run(f"{FIT} -o model", 2).stderr.splitlines()[-1]
+    assert list(listing()) == ["visits.csv"]
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(OSError(errno.EIO, "Input/output error"), 2), (KeyboardInterrupt, 130)]
+)
+def test_one_failed_output_keeps_all_old_files(run, visits, monkeypatch, error, status):
+    def fail(path, *_):
+        path.write_text("half")
+        raise error
+
+    run(f"{FIT} -o model")
+    for name in ("scores.csv", "report.html"):
+        Path(name).write_text("old")
+    before = listing()
+    monkeypatch.setattr(predicting, "_report", fail)
+    run("predict model visits.csv -o scores.csv --instances rows.csv --report report.html", status)
+    assert listing() == before
+
+
+def test_progress_appears_on_long_work_only(capsys, monkeypatch):
+    monkeypatch.setattr("bagwise._cli.status._QUIET_SECONDS", 0.05)
+    status, said = Status(), ""
+    with status._lock:
+        status.progress("Reading", 0, None)
+        status.progress("Reading", 1, 1)
+        status.progress("Folds", 3, 10)
+    while "\n" not in said:
+        time.sleep(0.01)
+        said += capsys.readouterr().err
+    status.close()
+    assert said.endswith("s] Folds 3/10\n")
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "bagwise", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--bag COL" in done.stdout
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "click" in loaded and not loaded & {"numpy", "sklearn", "pyarrow", "rich"}
+
+
+def script(body):
+    head = "import sys, time; from bagwise._cli.session import exit_status\n"
+    command = [sys.executable, "-c", f"{head}{body}\nsys.exit(exit_status(work))"]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+def test_ctrl_c_ends_even_a_long_compiled_call_and_leaves_no_scratch_file(tmp_path):
+    body = f"""
+import hashlib
+from bagwise._cli.outputs import write_outputs
+def write(path):
+    path.write_text("half")
+    print("busy", flush=True)
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+def work():
+    write_outputs({{{str(tmp_path / "out")!r}: write}})
+"""
+    with script(body) as process:
+        try:
+            assert process.stdout.readline() == "busy\n"
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(timeout=30) == 130
+            assert "Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_closed_pipe_is_quiet():
+    with script("def work():\n    while True: print('row')") as process:
+        process.stdout.close()
+        assert process.stderr.read() == ""
+        assert process.wait() == 141

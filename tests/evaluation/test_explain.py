@@ -1,0 +1,168 @@
+import re
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+import bagwise as bw
+from bagwise._compute import passes
+from bagwise._evaluation import explanation
+from bagwise._support.messages import Note
+
+from support import planted
+
+
+def parsed(words):
+    return {name: float(value) for name, value in re.findall(r"([^;\s][^;]*) \((\S+)\)", words)}
+
+
+def trees():
+    return bw.InstanceClassifier(ExtraTreesClassifier(20, min_samples_leaf=5, max_features=1.0))
+
+
+def test_rows_are_each_bags_top_instances_with_their_origin():
+    bags, y, _ = planted(30, size=(1, 6))
+    rows = np.arange(bags.n_instances) + 100
+    bags = bw.Bags(
+        bags.instances, bags.offsets, ids=[f"b{i}" for i in range(30)], instance_info={"row": rows}
+    )
+    model = bw.MILEAGE().fit(bags, y)
+    table = bw.explain(model, bags, top=3)
+    assert table.column_names[:5] == ["bag", "rank", "instance", "score", "main_features"]
+    expected = [
+        (f"b{bag}", rank + 1, place, pytest.approx(scores[place]), rows[bags.offsets[bag] + place])
+        for bag, scores in enumerate(model.instance_scores(bags))
+        for rank, place in enumerate(np.argsort(-scores)[:3])
+    ]
+    found = table.select(["bag", "rank", "instance", "score", "row"]).to_pylist()
+    assert [tuple(row.values()) for row in found] == expected
+    assert bw.explain(model, bags, top=None, features=0).num_rows == bags.n_instances
+
+
+@pytest.mark.parametrize("make", [bw.MILEAGE, bw.MISVM, bw.InstanceClassifier])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_matrix])
+def test_linear_contributions_add_up_to_the_score_but_for_one_constant(make, store):
+    bags, y, _ = planted(30)
+    bags = bw.Bags(store(bags.instances), bags.offsets)
+    table = bw.explain(make().fit(bags, y), bags, features=5).to_pydict()
+    assert set(table["method"]) == {"exact"}
+    sums = [sum(parsed(words).values()) for words in table["main_features"]]
+    assert np.ptp(np.subtract(table["score"], sums)) < 2e-3 * np.ptp(table["score"])
+
+
+def test_mileage_parts_add_up_to_the_bag_score():
+    bags, y, _ = planted(30)
+    model = bw.MILEAGE().fit(bags, y)
+    table = bw.explain(model, bags, top=1).to_pydict()
+    parts = np.add(table["global_part"], table["witness_part"])
+    np.testing.assert_allclose(parts, model.decision_function(bags), atol=1e-6)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_matrix])
+def test_occlusion_finds_the_one_feature_among_many_and_reports_its_own_drop(store):
+    bags, y, witness = planted(40, n_features=150, shift=8.0)
+    values = np.roll(bags.instances, 97, axis=1)
+    bags = bw.Bags(store(values), bags.offsets)
+    model = trees().fit(bags, y)
+    found = bw.explain(model, bags, top=1).to_pylist()
+    typical = np.median(values[:, 97]) if store is np.asarray else 0.0
+    hits = [row for row in found if witness[bags.offsets[row["bag"]] + row["instance"]]]
+    assert len(hits) >= 18
+    for row in hits[:5]:
+        without = values[[bags.offsets[row["bag"]] + row["instance"]]]
+        without[0, 97] = typical
+        drop = row["score"] - model.instance_scores([store(without)])[0][0]
+        assert row["method"] == "occlusion"
+        assert parsed(row["main_features"])["x97"] == pytest.approx(drop, 1e-3)
+
+
+def test_occlusion_past_its_limit_says_so(monkeypatch):
+    monkeypatch.setattr(explanation, "MAX_OCCLUDED", 5)
+    bags, y, _ = planted(20)
+    with pytest.warns(Note, match="5 highest-scoring of 20"):
+        table = bw.explain(trees().fit(bags, y), bags, top=1).to_pydict()
+    done = np.array(table["method"]) == "occlusion"
+    assert done.sum() == 5
+    assert np.array(table["score"])[done].min() >= np.array(table["score"])[~done].max()
+
+
+@pytest.mark.parametrize("make", [bw.MILEAGE, trees])
+def test_a_category_is_named_by_the_level_that_the_instance_has(make):
+    bags, y, witness = planted(40, shift=0.0, n_features=2)
+    colours = np.where(witness, 2, np.arange(len(witness)) % 2)
+    bags = bw.Bags(
+        np.column_stack([colours, bags.instances]),
+        bags.offsets,
+        feature_names=["colour", "a", "b"],
+        categories={"colour": ["blue", "green", "red"]},
+    )
+    for row in bw.explain(make().fit(bags, y), bags, top=1).to_pylist()[1::2]:
+        assert row["main_features"].startswith("colour=red (+")
+        assert row["main_features"].count("colour") == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(bw.InstanceTransformer(), "passthrough", bw.MILEAGE()),
+        GridSearchCV(make_pipeline(bw.InstanceTransformer(), bw.MISVM()), {"misvm__C": [1]}, cv=2),
+        bw.ThresholdClassifier(make_pipeline(bw.InstanceTransformer(), bw.MILEAGE()), cv=2),
+        CalibratedClassifierCV(bw.MILEAGE(), cv=2),
+    ],
+)
+def test_wrappers_are_seen_through(model):
+    bags, y, witness = planted(40, shift=7.0)
+    table = bw.explain(model.fit(list(bags), y), list(bags), top=1).to_pydict()
+    assert witness[bags.offsets[:-1] + table["instance"]][y == 1].all()
+    assert all(words.startswith("x0 (+") for words in table["main_features"][1::2])
+
+
+def test_classes_labels_and_numbers():
+    bags, y, _ = planted(60, n_classes=3, shift=8.0)
+    names = np.array(["none", "one", "two"])[y]
+    model = bw.MILEAGE().fit(bags, names)
+    table = bw.explain(model, bags, top=1).to_pydict()
+    assert table["class"] == model.predict(bags).tolist()
+    forced = bw.explain(model, bags, top=1, target="two").to_pydict()
+    best = [scores[:, 2].max() for scores in model.instance_scores(bags)]
+    np.testing.assert_allclose(forced["score"], best)
+    assert all(words.startswith("x1 (+") for words in forced["main_features"][2::3])
+    with pytest.raises(ValueError, match="'three' is not among"):
+        bw.explain(model, bags, target="three")
+
+    model = bw.MILEAGE().fit(bags, np.column_stack([y == 1, y > 0]).astype(int))
+    table = bw.explain(model, bags, top=1)
+    assert table.num_rows == np.maximum(model.predict(bags).sum(axis=1), 1).sum() > len(bags)
+
+    model = bw.PooledRegressor(Ridge()).fit(bags, [bag[:, 0].max() for bag in bags])
+    table = bw.explain(model, bags, top=1).to_pydict()
+    assert all(words.startswith("x0 (+") for words in table["main_features"][1::3])
+
+
+@pytest.mark.parametrize("make", [bw.MILEAGE, trees])
+def test_a_folder_in_many_blocks_and_a_loaded_model_explain_alike(make, tmp_path, monkeypatch):
+    bags, y, _ = planted(20)
+    model = make().fit(bags, y)
+    expected = bw.explain(model, bags).to_pydict()
+    (tmp_path / "bags").mkdir()
+    for place, bag in enumerate(bags):
+        np.save(tmp_path / "bags" / f"{place:02}.npy", bag)
+    bw.save(model, tmp_path / "model")
+    monkeypatch.setattr(passes, "BLOCK_ROWS", 20)
+    found = bw.explain(bw.load(tmp_path / "model"), bw.read(tmp_path / "bags")[0]).to_pydict()
+    assert found["instance"] == expected["instance"]
+    assert found["main_features"] == expected["main_features"]
+    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-6)
+
+
+def test_bad_arguments():
+    bags, y, _ = planted(20)
+    with pytest.raises(ValueError, match="not fitted"):
+        bw.explain(bw.MILEAGE(), bags)
+    with pytest.raises(ValueError, match="top must be"):
+        bw.explain(bw.MILEAGE().fit(bags, y), bags, top=0)
