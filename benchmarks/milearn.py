@@ -16,6 +16,7 @@ from bagwise.datasets import make_planted
 from harness import FOLDS, one_pass, print_table, seconds, suite
 
 CLASSIC = ("musk1", "musk2", "fox", "tiger", "elephant")
+PLANTED_BAGS = 20_000
 ROUNDS = 200
 EXACT: dict[str, Any] = {"max_features": 1.0, "n_prototypes": 0}
 
@@ -67,7 +68,7 @@ def passes(n_bags: int) -> Iterator[list[Any]]:
             for n in (1, 2)
         ]
         accuracy = MILearnBoost(**options).fit(bags, y).score(test_bags, test_y)
-        target = "at most 200" if options else ""
+        target = "at most 200" if options and n_bags == PLANTED_BAGS else ""
         yield [label, *(f"{ratio:.0f}" for ratio in ratios), target, f"{accuracy:.2f}"]
 
 
@@ -91,7 +92,7 @@ def main() -> None:
     MILearnBoost(n_estimators=2).fit(*make_planted(50))
     print_table(
         ["Planted workload", "Passes, 1 thread", "Passes, 2 threads", "Target", "Test accuracy"],
-        passes(400 if quick else 20_000),
+        passes(400 if quick else PLANTED_BAGS),
     )
     print_table(
         ["Bag size", "Cost of a round, relative", "Target"],
