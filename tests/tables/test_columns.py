@@ -64,6 +64,7 @@ def test_names_are_matched_loosely_and_slips_get_the_nearest(saved):
         ("bag,x, x\na,1,2\n", {}, "More than one column .* 'x'"),
         ("bag,x\na,1\n,2\n", {}, "'bag' is blank in row 3"),
         ("bag,x\na,1.5\na,2.S\nb,3\n", {}, "'x' in row 3 .* '2.S'.*--categorical x"),
+        ("bag,x\n" + "a,<0.1\n" * 5 + "b,1.5\nb,2.5\nb,4\n", {}, "'x' in row 2 .* '<0.1'"),
         ("bag,y\na,1\nb,0\n", {"label": "y"}, "No column .* to learn from"),
         ("bag,y,x\na,1,2\n", {"label": "y", "ignore": "y"}, "both as label and as ignored"),
         ("bag,x\na,1\n", {"ignore": "z"}, "no column 'z'"),

@@ -116,3 +116,11 @@ def test_several_fitting_sheets_need_the_option(tmp_path):
     for sheet in ("New", 2):
         bags, _ = bw.read(path, sheet=sheet)
         assert (list(bags.ids), bags.instances.tolist()) == (["2"], [[1.5]])
+
+
+def test_numbers_stored_as_text_do_not_change_the_real_ones(tmp_path):
+    rows = [["bag", "real", "weight", "count"], ["a", 1.125, "1.200,5", "1.465"]]
+    path = workbook(tmp_path / "b.xlsx", data=rows)
+    with pytest.raises(ValueError, match="'count' in row 2 .*--decimal"):
+        bw.read(path)
+    assert bw.read(path, decimal=",")[0].instances.tolist() == [[1.125, 1200.5, 1465]]

@@ -77,11 +77,15 @@ def commonest_spellings(words: list[str], codes: Array, key: Callable[[str], obj
 
 
 def holds_numbers(table: Table, name: str) -> bool:
-    """Whether at least half of a column's values are numbers, so that the rest are slips."""
+    """Whether half the cells, or most distinct values, are numbers, so that the rest are slips."""
     if cells.is_numeric(table.column(name)):
         return True
     values, wrong, _ = table.parse(name)
-    return bool(wrong.sum() <= (~np.isnan(values)).sum())
+    numbers = values[~np.isnan(values)]
+    if wrong.sum() <= len(numbers):
+        return True
+    words = pc.unique(table.text(name).filter(pa.array(wrong)))
+    return len(np.unique(numbers)) > 2 * len(words)
 
 
 def guessed_feature(table: Table, name: str) -> Feature:

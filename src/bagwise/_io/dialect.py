@@ -77,14 +77,15 @@ def _score(dialect: Dialect, sample: str, expected: Collection[str]) -> tuple[in
     if width < 2:
         return hits, 0.0
     cells = [cell for row in regular for cell in row[:50]]
+    share = sum(len(row) == width for row in rows) / len(rows)
     if dialect.delimiter == " ":
+        # Prose has spaces too, so they count only between numbers, and for less.
         tidy = sum(map(is_number, cells)) + len(cells) / 2 * (hits > 1)
         if 3 * tidy < len(cells):
             return 0, 0.0
-    else:
-        tidy = sum(not re.search("[\t;|,]", cell) or is_number(cell) for cell in cells)
-    share = sum(len(row) == width for row in rows) / len(rows)
-    return hits, share * (1 + min(tidy / len(cells), 1))
+        return hits, 0.9 * share
+    tidy = sum(not re.search("[\t;|,]", cell) or is_number(cell) for cell in cells)
+    return hits, share * (1 + tidy / len(cells))
 
 
 def _unusual_delimiter(sample: str) -> str:

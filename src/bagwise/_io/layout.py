@@ -44,7 +44,7 @@ def is_blank(cell: str) -> bool:
 
 def filled(row: Row) -> int:
     """The number of cells that hold something."""
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def count_expected(row: Row, expected: Collection[str]) -> int:
@@ -183,7 +183,8 @@ def _holds_units(row: Row, numeric: list[int]) -> bool:
     if any(is_number(row[column]) or row[column].lstrip().startswith("#") for column in words):
         return False
     above = [column for column in words if column in numeric]
-    return len(above) > max(1, len(numeric) / 2) or 0 < len(above) == len(words)
+    unnamed = is_blank(row[0]) and len(above) == len(numeric)
+    return len(above) > max(1, len(numeric) / 2) or (bool(above) and (unnamed or above == words))
 
 
 def _counts_up(row: Row) -> bool:

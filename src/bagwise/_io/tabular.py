@@ -16,6 +16,7 @@ from bagwise._support.checks import first_few
 from bagwise._support.typing import Array
 
 _BAG_NAMES = ("bag", "bag id", "bagid", "bag ids", "bag name")
+_WRITTEN_ROLES = {"group": "bag_group", "instance_label": "instance_label"}
 _LABEL_NAMES = ("label", "class", "bag label", "target", "outcome")
 
 
@@ -60,13 +61,15 @@ def _read(source: Any, options: DataOptions) -> Table:
     named += as_names(options.instance_label)
     if not options.bag:
         named += _BAG_NAMES
+    if not any(name.isdecimal() for name in options.bag):
+        named += _WRITTEN_ROLES.values()
     expect = [*options.global_columns, *options.ignore, *options.features]
     return read_table(source, options, text=text_positions(named, options), expect=expect)
 
 
 def _with_written_roles(table: Table, options: DataOptions) -> DataOptions:
     """`options` with the columns that `write` adds in their roles, lest they become features."""
-    for role, name in (("group", "bag_group"), ("instance_label", "instance_label")):
+    for role, name in _WRITTEN_ROLES.items():
         taken = (*options.keep, *options.ignore, *options.label, *options.bag, *options.categorical)
         if name in table.names and getattr(options, role) is None and name not in taken:
             chosen: dict[str, Any] = {role: name}

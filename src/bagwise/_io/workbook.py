@@ -9,7 +9,15 @@ from bagwise._bags.names import fold_name, match_name, match_names, option
 from bagwise._bags.raw_table import Table
 from bagwise._io import grid
 from bagwise._io.dataset import DataOptions
-from bagwise._io.layout import Row, count_expected, decimal_mark, filled, find_layout
+from bagwise._io.layout import (
+    Layout,
+    Row,
+    count_expected,
+    decimal_mark,
+    filled,
+    find_layout,
+    is_number,
+)
 from bagwise._io.unpacking import Content
 from bagwise._support.checks import first_few, import_extra
 
@@ -34,12 +42,24 @@ def read_workbook(
     body = islice(_rows(sheet), layout.start, None)
     data, numbers, notes = grid.text_columns(body, layout, content.name)
     name = f"workbook, sheet {sheet.name!r}"
-    decimal = options.decimal or decimal_mark(sample[layout.start :], None)[1]
-    table = Table(data, numbers, content.name, name, layout.header is not None, decimal)
-    table = replace(table, notes=(*layout.notes, *notes))
+    typed, mark, decimal = _typed_numbers(sheet, layout)
+    table = Table(data, numbers, content.name, name, layout.header is not None)
+    table = replace(table, decimal=options.decimal or decimal, notes=(*layout.notes, *notes))
     table = grid.tidied(table, layout, keep_width=options.n_columns is not None)
-    kept = layout.names if text is None else match_names(text, layout.names).values()
-    return grid.with_numbers(table, set(kept), ".")
+    kept = set(layout.names if text is None else match_names(text, layout.names).values())
+    table = grid.with_numbers(table, kept | typed, ".")
+    return grid.with_numbers(table, kept, options.decimal or mark)
+
+
+def _typed_numbers(sheet: Any, layout: Layout) -> tuple[set[str], str, str | None]:
+    """The columns with numbers that are stored as text, and their `decimal_mark`."""
+    typed = [
+        (name, cell)
+        for row in islice(sheet.iter_rows(), layout.start, layout.start + _SAMPLE_ROWS)
+        for name, cell in zip(layout.names, row, strict=False)
+        if isinstance(cell, str) and is_number(cell)
+    ]
+    return {name for name, _ in typed}, *decimal_mark([[cell] for _, cell in typed], None)
 
 
 def _choose_sheet(book: Any, source: str, options: DataOptions, expect: Collection[str]) -> Any:
