@@ -133,7 +133,8 @@ def test_the_threshold_of_a_model_that_memorises_is_chosen_out_of_fold():
 
 
 def test_rare_positives_are_found_at_the_default_threshold():
-    (bags, y, _), (new, new_y, _) = (planted(300, 10, 15, share=0.05, seed=s) for s in (0, 1))
+    bags, y, _ = planted(300, 10, 15, share=0.05)
+    new, new_y, _ = planted(2000, 10, 15, share=0.05, seed=1)
     model = bw.PooledClassifier(ExtraTreesClassifier(100))
     found = model.fit(bags, y).predict(new)
     assert found[new_y == 1].mean() >= 0.7 and (found == new_y).mean() > 0.97
