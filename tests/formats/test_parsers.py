@@ -38,7 +38,7 @@ SAMPLES = {
     },
     "keel": {
         "a.dat": "@relation r\n@attribute id {1, 2}\n@attribute c {0, 1}\n@attribute u real[0, 4]\n"
-        "@attribute v real [-2, 2]\n@inputs id, u, v\n@outputs c\n@data\n"
+        "@attribute v real [-2, 2]\n@inputs id, u real, v\n@outputs c\n@data\n"
         "1, 1, 0.5, 2\n1, 1, 0, -1.5\n2, 0, 3.25, 0\n"
     },
     "svm": {"a.svm": "# é\n0:a:-1 1:0.5 2:2\n1:b:-1 1:3.25\n2:a:1 2:-1.5 # note\n"},
@@ -159,6 +159,7 @@ def test_damage_gives_only_value_errors(tmp_path, name):
         ("relational", ",0 %", ",2 %", "not among its declared values"),
         ("flat", "-1.5,1", "-1.5,0", "007"),
         ("sparse", "2 2,", "9 2,", "line 7 has an index beyond"),
+        ("keel", "u real, v", "u, w", "line 6 lists 'w'"),
         ("svm", "2:2", "1:2", "line 2 must give each index once"),
         ("svm", "2:2", "999999999999:2", "from 1 to 134,217,728"),
     ],

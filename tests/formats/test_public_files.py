@@ -92,10 +92,11 @@ def test_east_west_is_the_same_in_keel_and_weka():
     (keel, y), (weka, same) = (
         read(f"formats/eastwest_{x}") for x in ("keel.dat", "relational.arff")
     )
-    assert keel.instances.shape == (213, 24)
-    assert np.array_equal(keel.instances, weka.instances)
-    assert keel.ids.tolist() == weka.ids.tolist()
-    assert y.tolist() == same.tolist()
+    # The KEEL file is a training fold, with 18 of the 20 trains.
+    places = [weka.ids.tolist().index(train) for train in keel.ids]
+    assert (keel.instances.shape, weka.instances.shape) == ((188, 24), (213, 24))
+    assert np.array_equal(keel.instances, weka[places].instances)
+    assert np.array_equal(y, same[places])
 
 
 def test_several_labels():

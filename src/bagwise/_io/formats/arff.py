@@ -30,7 +30,7 @@ def read_arff(path: Path, options: DataOptions, predicting: bool) -> Dataset:
         nested = kinds.index("relational") if "relational" in kinds else None
         if nested is None:
             format = "KEEL" if header.inputs or header.outputs else "ARFF"
-            rows, shared = Rows(header.attributes), {}
+            rows, shared = Rows(header.attributes), dict[str, pa.Array]()
             for number, line in lines:
                 rows.add(line, number)
         else:

@@ -66,11 +66,20 @@ def parse_header(lines: Iterator[Line]) -> Header:
             current = header.attributes
         elif keyword in ("input", "inputs", "output", "outputs"):
             names = header.inputs if keyword.startswith("in") else header.outputs
-            names += filter(None, split_values(rest, number))
+            names += _declared(split_values(rest, number), header.attributes, number)
         elif keyword != "relation":
             due = "@data" if current is header.attributes else "@end"
             raise ValueError(f"line {number} starts {line[:20]!r}, not @attribute or {due}")
     raise ValueError("it ends before its @data line")
+
+
+def _declared(cells: list[str | None], attributes: list[Attribute], number: int) -> list[str]:
+    """The attributes in a KEEL list, where published files may leave a type after a name."""
+    known = {attribute.name.casefold() for attribute in attributes}
+    names = [c if c.casefold() in known else c.rpartition(" ")[0] or c for c in cells if c]
+    if unknown := [name for name in names if name.casefold() not in known]:
+        raise ValueError(f"line {number} lists {unknown[0]!r}, which is not an attribute")
+    return names
 
 
 def _attribute(text: str, number: int) -> Attribute:
