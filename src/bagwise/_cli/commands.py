@@ -30,7 +30,7 @@ class _Program(click.Group):
         return list(self.commands)
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]
-        run = super().main
+        run: Any = super().main
         sys.exit(exit_status(lambda: run(*args, **kwargs, standalone_mode=False)))
 
 

@@ -13,7 +13,7 @@ from bagwise._builders import sources
 from bagwise._builders.sources import ExampleOptions
 from bagwise._evaluation.wrappers import fitted_layers
 from bagwise._io.dataset import DataOptions, Dataset
-from bagwise._io.inspection import Summary, _task, inspect
+from bagwise._io.inspection import Summary, inspect, task_of
 from bagwise._io.reading import open_data
 from bagwise._support.checks import first_few
 from bagwise._support.messages import note, progress
@@ -55,7 +55,7 @@ class Data:
             )
         if task == "regression" and self.y.ndim == 2:
             raise ValueError("Regression takes one target: give --label once.")
-        return task == "regression" if task else _task(self.y) == "regression"
+        return task == "regression" if task else task_of(self.y) == "regression"
 
     def summary(self, positive: str | None) -> Summary:
         """What the data holds; with a builder, as that makes bags of all of it."""
@@ -110,7 +110,7 @@ def note_blanks(X: Any) -> None:
         columns = first_few(gaps + 1 if names is None else [names[gap] for gap in gaps])
         note(
             f"Blank or NaN cells ({blanks.sum():,}) in {columns}, the first in {name_bag(bag)}, "
-            "count as missing values, which are imputed from the training bags."
+            "count as missing values, imputed from the training bags if the model needs it."
         )
 
 

@@ -84,7 +84,7 @@ class Status:
                     self.say(f"[{elapsed:.0f} s] {line}")
 
     def _line(self) -> str:
-        parts = []
+        parts: list[str] = []
         for work, (done, total) in self._works.items():
             count = f" {done:,}/{total:,}" if total else f" {done:,}" * (done > 0)
             if total and self._is_terminal and not any("[" in part for part in parts):

@@ -13,6 +13,7 @@ from bagwise._compute.threads import map_threads, using_threads
 from bagwise._evaluation.attribution import Occlusion, alone, exact_features, prepared, scorer_for
 from bagwise._evaluation.predictions import as_table
 from bagwise._evaluation.wrappers import class_names, fitted_layers, unwrap
+from bagwise._models.scorer import Scorer
 from bagwise._support.checks import check_number, first_few
 from bagwise._support.messages import note, progress
 from bagwise._support.typing import Array
@@ -148,7 +149,8 @@ def _views(estimator: Any, block: Bags, owners: Array, columns: Array) -> Column
     parts: Columns = {}
     ready = None
     for column in np.unique(columns):
-        if (scorer := scorer_for(estimator, column)) is None:
+        scorer = scorer_for(estimator, column)
+        if scorer is None or type(scorer).views is Scorer.views:
             continue
         ready = prepared(estimator, block) if ready is None else ready
         here = columns == column
