@@ -34,7 +34,7 @@ def client():
 
 @pytest.mark.parametrize(
     "model",
-    [bw.MILEAGE(), bw.MISVM(pooling="mean"), bw.MILearnBoost(), bw.PooledClassifier()],
+    [bw.MILEAGE(), bw.MISVM(pooling="mean", tol=0.3), bw.MILearnBoost(), bw.PooledClassifier()],
     ids=repr,
 )
 def test_the_model_equals_the_local_one(model, client, folder):
@@ -53,7 +53,7 @@ def test_sparse_bags_in_memory(client, folder):
 
 
 def test_workers_keep_their_shards(client, folder, tmp_path):
-    lazy, bags, y = folder
+    lazy, _, y = folder
     spread = bw.distribute(lazy, client)
     first = bw.MILEAGE().fit(spread, y)
     shutil.rmtree(tmp_path / "bags")
@@ -72,9 +72,9 @@ def test_cross_validation_and_tuning_spread_over_the_cluster(client, folder):
     lazy, _, y = folder
     options = {"cv": 3, "tune": True, "baseline": False}
     remote, local = (
-        bw.evaluate(["misvm-bag"], lazy, y, client=c, **options) for c in (client, None)
+        bw.evaluate({"svm": bw.MISVM()}, lazy, y, client=c, **options) for c in (client, None)
     )
-    assert_allclose(remote.out_of_fold("misvm-bag"), local.out_of_fold("misvm-bag"), atol=1e-9)
+    assert_allclose(remote.out_of_fold("svm"), local.out_of_fold("svm"), atol=1e-9)
 
 
 def test_the_command_line_takes_a_scheduler(client, folder, tmp_path):

@@ -1,0 +1,118 @@
+"""Speed and memory of the linear models on the planted workload, in passes of ``X @ w``."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from bagwise import MILEAGE, MISVM, Bags, miSVM
+from bagwise.datasets import make_planted
+
+from harness import extra_bytes, one_pass, print_table, seconds
+
+Rows = Iterator[tuple[Any, ...]]
+
+
+def final_objective(model: Any) -> float:
+    return float(getattr(model, "refining_history_", model.objective_history_)[-1])
+
+
+def fit_seconds(model: Any, bags: Bags, y: np.ndarray, repeats: int = 3) -> float:
+    model.fit(bags[:100], y[:100])
+    return seconds(partial(model.fit, bags, y), repeats)
+
+
+def planted_rows(n_bags: int) -> Rows:
+    (bags, y), test = make_planted(n_bags), make_planted(n_bags, random_state=1)
+    yardstick = {threads: one_pass(bags, threads) for threads in (1, 2)}
+    yield "`X @ w`", "1", "1", f"{yardstick[1] / yardstick[2]:.2f}", "", "", ""
+    for model, target in ((MILEAGE(), 30), (MISVM(), 25), (miSVM(), 600)):
+        name = type(model).__name__
+        fits = {n: fit_seconds(model.set_params(n_jobs=n), bags, y, 5) for n in (1, 2)}
+        long_run = clone(model).set_params(tol=1e-6, max_iter=1000).fit(bags, y)
+        yield (
+            f"`{name}().fit` (at most {target})",
+            *(f"{fits[n] / yardstick[n]:.1f}" for n in (1, 2)),
+            f"{fits[1] / fits[2]:.2f}",
+            f"{model.score(*test):.3f}",
+            f"{final_objective(model) / final_objective(long_run) - 1:+.2%}",
+            f"{extra_bytes(partial(model.fit, bags, y)) / bags.instances.nbytes:.0%}",
+        )
+    model = MILEAGE().fit(bags, y)
+    times = {n: seconds(partial(model.set_params(n_jobs=n).predict, bags), 9) for n in (1, 2)}
+    passes = (f"{times[n] / yardstick[n]:.2f}" for n in (1, 2))
+    yield "`MILEAGE.predict` (at most 1.5)", *passes, f"{times[1] / times[2]:.2f}", "", "", ""
+
+
+def solver_rows(n_bags: int) -> Rows:
+    bags, y = make_planted(n_bags)
+    yardstick = one_pass(bags, 1)
+    for solver in ("dual", "lbfgs", "bundle"):
+        model = MILEAGE(solver=solver, n_jobs=1)
+        yield (
+            solver,
+            f"{fit_seconds(model, bags, y, 1) / yardstick:.0f}",
+            f"{final_objective(model):.1f}",
+        )
+
+
+def sparse_bags(n_bags: int, per_row: int, columns: int) -> tuple[Bags, np.ndarray]:
+    """Bags of 20 rows; in every second bag, one row also holds 5 of 20 telling columns."""
+    rng, n_rows = np.random.default_rng(0), 20 * n_bags
+    indices = rng.integers(20, columns, (n_rows, per_row), dtype=np.int32)
+    indices[::40, :5] = rng.integers(20, size=(len(indices[::40]), 5))
+    parts = (np.ones(indices.size, np.float32), indices.ravel(), np.arange(n_rows + 1) * per_row)
+    matrix = sparse.csr_matrix(parts, shape=(n_rows, columns))
+    return Bags(matrix, np.arange(0, n_rows + 1, 20)), 1 - np.arange(n_bags) % 2
+
+
+def growth_rows(n_bags: int) -> Rows:
+    def cost(data: tuple[Bags, np.ndarray]) -> float:
+        return fit_seconds(MILEAGE(n_jobs=1), *data)
+
+    base = cost(make_planted(n_bags, 50, 100))
+    larger = {
+        "bags": (10 * n_bags, 50, 100),
+        "bag size": (n_bags, 500, 100),
+        "features": (n_bags, 50, 1000),
+    }
+    for what, shape in larger.items():
+        yield f"10 times the {what}", f"{cost(make_planted(*shape)) / base:.1f}", "at most 12"
+    base = cost(sparse_bags(n_bags, 20, 1_000_000))
+    more = cost(sparse_bags(n_bags, 200, 1_000_000))
+    yield "1,000,000 sparse columns, 10 times the non-zeros", f"{more / base:.1f}", "at most 12"
+    fewer = cost(sparse_bags(n_bags, 20, 10_000))
+    yield (
+        "The same non-zeros in 1,000,000 columns, not 10,000",
+        f"{base / fewer:.1f}",
+        "far below 100",
+    )
+    help_time, numpy_time = (
+        seconds(
+            partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True), 7
+        )
+        for words in (["-m", "bagwise", "--help"], ["-c", "import numpy"])
+    )
+    yield "`bagwise --help` against importing NumPy", f"{help_time / numpy_time:.1f}", "at most 3"
+
+
+def main(quick: bool) -> None:
+    n_bags = 200 if quick else 20_000
+    header = ["Passes, 1 thread", "Passes, 2 threads", "Gain from 2 threads", "Test accuracy"]
+    print_table(
+        ["Work", *header, "Objective against a long run", "Extra memory"], planted_rows(n_bags)
+    )
+    print_table(["MILEAGE solver", "Passes, 1 thread", "Objective"], solver_rows(n_bags))
+    print_table(["Change", "Times the cost", "Target"], growth_rows(n_bags // 4))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a small run that checks the script")
+    main(parser.parse_args().quick)
