@@ -188,3 +188,13 @@ def test_a_model_is_the_same_from_disk_and_from_memory(tmp_path):
     lazy, _ = bw.read(tmp_path)
     scores = [bw.MISVM().fit(X, y).decision_function(X) for X in (bags, lazy)]
     assert np.allclose(*scores)
+
+
+def test_a_label_table_among_csv_files_is_no_bag_at_prediction(tmp_path):
+    from bagwise._io.dataset import DataOptions
+    from bagwise._io.reading import open_data
+
+    (fill(tmp_path, "csv") / "labels.csv").write_text("slide,sick\ns,1\n7,0\n007,1\n")
+    trained = open_data(tmp_path, DataOptions(labels=tmp_path / "labels.csv"))
+    again = open_data(tmp_path, trained.options, predicting=True)
+    assert np.array_equal(again.bags.instances, np.vstack(ARRAYS))

@@ -13,8 +13,9 @@ from scipy import sparse
 from scipy.io import savemat
 
 import bagwise as bw
+from bagwise._io import unpacking
 from bagwise._io.dataset import DataOptions
-from bagwise._io.formats import attributes, matlab, svm, text
+from bagwise._io.formats import attributes, svm, text
 from bagwise._io.formats.attributes import quote, split_values
 
 pytestmark = pytest.mark.filterwarnings("ignore::bagwise._support.messages.Note")
@@ -176,7 +177,7 @@ def test_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "MAX_LINE_BYTES", 10)
     with pytest.raises(ValueError, match="line 2 is over"):
         read_files(tmp_path, SAMPLES["svm"])
-    monkeypatch.setattr(matlab, "MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 100)
     with pytest.raises(ValueError, match="unpacks to more"):
         read_files(tmp_path, {"a.mat": mat_bytes("andrews", packed=True)})
 
@@ -256,3 +257,16 @@ def test_numbers_round_trip(tmp_path, matrix, name):
         lines = "".join(f"1,{','.join(row)}\n" for row in rows)
         files = {"b.txt": f"bag_id, [segment features]\n{lines}"}
     assert np.array_equal(dense(read_files(tmp_path, files)[0]), matrix)
+
+
+@pytest.mark.parametrize("point", ["", ".0"])
+def test_label_first_rows_need_no_options(tmp_path, point):
+    rows = "".join(f"{i // 2 % 2}{point},{i // 2}{point},{i * i}.5\n" for i in range(8))
+    bags, y = read_files(tmp_path, {"a.csv": rows})
+    assert (bags.shape, y.tolist()) == ((4, 1), [0, 1, 0, 1])
+
+
+def test_bag_first_rows_are_not_taken_for_label_first(tmp_path):
+    rows = "".join(f"{i // 2},{i // 2 % 2},{i * i}.5\n" for i in range(8))
+    with pytest.raises(ValueError, match="names each row's bag"):
+        read_files(tmp_path, {"a.csv": rows})

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bagwise._bags.lazy import LazyBags
-from bagwise._bags.names import option
+from bagwise._bags.names import fold_name, option
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.layout import is_number
 from bagwise._io.stores.arrays import KINDS, blaming, open_array
@@ -39,6 +39,9 @@ def read_folder(path: Path, options: DataOptions, *, predicting: bool = False) -
         from bagwise._io.stores.parquet import read_parquet_set
 
         return read_parquet_set(folder, parts, options, predicting)
+    if predicting and options.features and options.label:
+        # The label table of training may lie among the bags, and is not named again.
+        tables = [path for path in tables if not _is_label_table(path, options)] or tables
     if tables:
         return _read_tables(folder, tables, options, predicting)
     inner = sorted(entry.name for entry in folder.iterdir() if entry.is_dir())
@@ -121,6 +124,13 @@ def _read_tables(
         options=replace(options, features=names or ()),
         notes=(*notes, *dataset.notes),
     )
+
+
+def _is_label_table(path: Path, options: DataOptions) -> bool:
+    header = fold_name(read_head(path, options.encoding).partition("\n")[0])
+    cells = {cell.strip(' "') for cell in re.split("[,;|]", header)} | set(header.split())
+    has_features = any(fold_name(name) in cells for name in options.features)
+    return not has_features and all(fold_name(name) in cells for name in options.label)
 
 
 def _counts_columns(path: Path, options: DataOptions) -> bool:

@@ -95,7 +95,8 @@ def read_label_first(
     # Were column 1 the bag, a feature would have to repeat in just this way by chance.
     clear = pairs == n_bags == starts.sum() and 2 * len(classes) <= n_bags < len(table)
     binary = len(classes) == 2 and all(re.fullmatch(r"[-+]?[012](\.0*)?", c) for c in classes)
-    if not (clear and binary and not np.char.count(bags, ".").any()):
+    fractional = any(re.fullmatch(r"[-+]?\d*[.,]0*[1-9].*", bag) for bag in bags[starts][:1000])
+    if fractional or not (clear and binary):
         return None
     dataset = read_tabular(table, replace(options, bag=("2",), label=("1",)), predicting=predicting)
     said = (

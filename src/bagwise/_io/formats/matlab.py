@@ -20,12 +20,7 @@ from bagwise._io.formats.assembly import (
 )
 from bagwise._io.formats.matlab_checks import DAMAGED, check_structure
 from bagwise._io.formats.text import MAX_SPARSE_COLUMNS, naming
-from bagwise._io.unpacking import (
-    FREE_UNPACKED_BYTES,
-    MAX_UNPACKED_BYTES,
-    MAX_UNPACKED_RATIO,
-    unpack,
-)
+from bagwise._io.unpacking import unpack, unpacked_limit
 from bagwise._support.checks import first_few
 from bagwise._support.typing import Array, Matrix
 
@@ -39,10 +34,9 @@ _EXPORT = (
 def read_matlab(path: Path, options: DataOptions) -> Dataset:
     """Bags from a MAT file, whose variables say which layout it has."""
     content = unpack(path).read()
-    limit = max(FREE_UNPACKED_BYTES, MAX_UNPACKED_RATIO * path.stat().st_size)
     notes: list[str] = []
     with naming(path):
-        check_structure(content, min(limit, MAX_UNPACKED_BYTES))
+        check_structure(content, unpacked_limit(path.stat().st_size))
         try:
             layout, (bags, y) = _by_layout(_load(content), notes)
         except (IndexError, KeyError, TypeError, AttributeError) as error:
