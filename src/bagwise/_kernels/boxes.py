@@ -13,7 +13,7 @@ _ROUNDING = 1e-9
 
 
 @kernel
-def cheapest_row(
+def _cheapest_row(
     points: Array, start: int, stop: int, low: Array, high: Array
 ) -> tuple[int, float]:
     """The first of these rows that would enlarge the box least, and by how much."""
@@ -29,53 +29,57 @@ def cheapest_row(
 
 
 @kernel
-def _bound(points: Array, chosen: Array, without: int, low: Array, high: Array) -> None:
-    """Set `low` and `high` to the box of the chosen rows, leaving out one bag."""
-    for column in range(len(low)):
-        low[column], high[column] = np.inf, -np.inf
+def _side(points: Array, chosen: Array, without: int, column: int) -> tuple[float, float]:
+    """The range of the chosen rows in one column, leaving out one bag."""
+    low, high = np.inf, -np.inf
     for bag in range(len(chosen)):
         if chosen[bag] >= 0 and bag != without:
-            for column in range(len(low)):
-                low[column] = min(low[column], points[chosen[bag], column])
-                high[column] = max(high[column], points[chosen[bag], column])
+            value = points[chosen[bag], column]
+            low, high = min(low, value), max(high, value)
+    return low, high
 
 
 @kernel
-def backfit(points: Array, offsets: Array, chosen: Array, low: Array, high: Array) -> None:
-    """Revise each choice in turn until none shrinks the box, which ends in `low` and `high`."""
-    other_low, other_high = low.copy(), high.copy()
-    _bound(points, chosen, -1, low, high)
+def _cover(point: Array, low: Array, high: Array) -> None:
+    for column in range(len(low)):
+        low[column] = min(low[column], point[column])
+        high[column] = max(high[column], point[column])
+
+
+@kernel
+def _backfit(points: Array, offsets: Array, chosen: Array, low: Array, high: Array) -> None:
+    """Revise each choice in turn until none shrinks the box, which is in `low` and `high`."""
     changed = True
     while changed:
         changed = False
         for bag in range(len(chosen)):
-            row, touches = chosen[bag], False
-            for column in range(len(low) if row >= 0 else 0):
-                touches |= points[row, column] <= low[column] or points[row, column] >= high[column]
-            if touches:  # A row strictly inside adds nothing to the size.
-                _bound(points, chosen, bag, other_low, other_high)
-                now = cheapest_row(points, row, row + 1, other_low, other_high)[1]
-                best, least = cheapest_row(
-                    points, offsets[bag], offsets[bag + 1], other_low, other_high
-                )
+            row = chosen[bag]
+            if row < 0:
+                continue
+            for column in range(len(low)):
+                if not low[column] < points[row, column] < high[column]:
+                    low[column], high[column] = _side(points, chosen, bag, column)
+            now = _cheapest_row(points, row, row + 1, low, high)[1]
+            if now > 0:
+                best, least = _cheapest_row(points, offsets[bag], offsets[bag + 1], low, high)
                 if least < now - _ROUNDING:
                     chosen[bag], changed = best, True
-                    _bound(points, chosen, -1, low, high)
+                _cover(points[chosen[bag]], low, high)
 
 
 @kernel
 def grow(points: Array, offsets: Array, chosen: Array, low: Array, high: Array) -> None:
-    """From the rows chosen so far, add the cheapest row of a new bag and backfit, until done."""
-    backfit(points, offsets, chosen, low, high)
+    """From the box of the rows chosen so far, add a new bag's cheapest row and backfit."""
     while True:
         next_bag, next_row, least = -1, -1, np.inf
         for bag in range(len(chosen)):
             if chosen[bag] < 0:
-                row, growth = cheapest_row(points, offsets[bag], offsets[bag + 1], low, high)
+                row, growth = _cheapest_row(points, offsets[bag], offsets[bag + 1], low, high)
                 if growth < least - _ROUNDING:
                     next_bag, next_row, least = bag, row, growth
         if next_bag < 0:
             return
         chosen[next_bag] = next_row
         if least > 0:
-            backfit(points, offsets, chosen, low, high)
+            _cover(points[next_row], low, high)
+            _backfit(points, offsets, chosen, low, high)

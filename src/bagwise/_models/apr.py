@@ -77,8 +77,8 @@ class APR(HeldOutClassifier):
         "minimax" is the paper's search. It misses a concept that is wider than the background, so
         "outliers" first cuts each positive bag down to one instance that is unlike the negative
         ones. "best" keeps whichever ranks the training bags better.
-    max_bags : int, default=1000
-    max_instances : int, default=50000
+    max_bags : int, default=400
+    max_instances : int, default=10000
         With more training bags or instances than this, the model learns from a sample.
     adjust_threshold : bool, default=True
         If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
@@ -97,8 +97,8 @@ class APR(HeldOutClassifier):
     tau: float = 0.999
     epsilon: float = 0.01
     init: str = "best"
-    max_bags: int = 1000
-    max_instances: int = 50_000
+    max_bags: int = 400
+    max_instances: int = 10_000
     standardize: bool = True
 
     _traits: ClassVar[Traits] = Traits(scaling="copy")
@@ -175,7 +175,7 @@ def smallest_box(bags: Bags) -> tuple[Array, Array]:
     centre = (lows.max(axis=0) + highs.min(axis=0)) / 2
     seed = ((bags.instances - centre) ** 2).sum(axis=1).round(9).argmin()
     chosen = np.where(np.arange(len(bags)) == owners(bags)[seed], seed, -1).astype(np.int64)
-    low, high = np.empty(bags.n_features), np.empty(bags.n_features)
+    low, high = bags.instances[seed].copy(), bags.instances[seed].copy()
     boxes.grow(bags.instances, bags.offsets, chosen, low, high)
     return low, high
 

@@ -91,14 +91,19 @@ class MILES(HeldOutClassifier):
     def _learn(
         self, features: Array, prototypes: Matrix, homes: Array, gamma: float, task: Task
     ) -> tuple[Scorer, Array]:
-        def fit(train: Array, guess: Array | None = None) -> Fit:
+        def fit(train: Array, guess: Array | None = None) -> tuple[Fit, bool]:
             costs = np.zeros(len(features))
             costs[train] = self.C * task.weights[train]
-            weights, intercept = fit_sparse_svm(features, task.y, costs, costs[homes] > 0, guess)
-            return Fit(weights, intercept, features @ weights + intercept)
+            w, intercept, exact = fit_sparse_svm(features, task.y, costs, costs[homes] > 0, guess)
+            return Fit(w, intercept, features @ w + intercept), exact
 
-        best = fit(np.arange(len(features)))
+        best, exact = fit(np.arange(len(features)))
+        if not exact:
+            note(
+                f"MILES stopped adding prototypes at {np.count_nonzero(best.weights):,}, the most "
+                "that its linear programme holds for this many bags; a lower C needs fewer."
+            )
         if not best.weights.any():
             note("MILES kept no prototype, so all bags get one score: raise C.")
-        scores = held_out(task, lambda train: fit(train, best.weights).scores, best.scores)
+        scores = held_out(task, lambda train: fit(train, best.weights)[0].scores, best.scores)
         return PrototypeScorer.of(prototypes, best, gamma), scores

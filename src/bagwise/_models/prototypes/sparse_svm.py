@@ -9,22 +9,26 @@ from scipy.optimize import linprog
 
 from bagwise._support.typing import Array
 
+# The simplex method takes minutes on a dense programme with a few times more coefficients.
+MAX_COEFFICIENTS = 250_000
 _BATCH = 32
 _SLACK = 1e-6
 
 
 def fit_sparse_svm(
     features: Array, signs: Array, costs: Array, allowed: Array, guess: Array | None = None
-) -> tuple[Array, float]:
-    """The weights and the intercept, using `allowed` columns alone; a row of cost 0 is left out.
+) -> tuple[Array, float, bool]:
+    """The weights, the intercept, and whether they are optimal beyond the columns that were added.
 
-    `guess`, the weights of a similar problem, only saves time.
+    Only `allowed` columns are used, and a row of cost 0 is left out. `guess`, the weights of a
+    similar problem, saves time.
     """
     rows = np.flatnonzero(costs)
     # A column's side is the sign that its weight may take: each sign is a constraint of its own.
     columns = np.zeros(0, np.int64) if guess is None else np.flatnonzero(guess * allowed)
     sides = np.zeros(0) if guess is None else np.sign(guess[columns])
     duals = np.zeros(len(signs))
+    most = max(2 * _BATCH, MAX_COEFFICIENTS // len(signs))
     while True:
         active = features[np.ix_(rows, columns)] * sides
         duals[rows], sizes, intercept = _solve(active, signs[rows], costs[rows])
@@ -32,8 +36,10 @@ def fit_sparse_svm(
         pull[columns[np.sign(pull[columns]) == sides]] = 0
         strongest = np.argsort(-np.abs(pull), kind="stable")[: max(_BATCH, len(columns) // 2)]
         violated = strongest[np.abs(pull[strongest]) > 1 + _SLACK]
-        if not violated.size:
-            return np.bincount(columns, sizes * sides, features.shape[1]).astype(float), intercept
+        if not violated.size or len(columns) >= most:
+            weights = np.bincount(columns, sizes * sides, features.shape[1]).astype(float)
+            return weights, intercept, not violated.size
+        violated = violated[: most - len(columns)]
         columns, sides = np.append(columns, violated), np.append(sides, np.sign(pull[violated]))
 
 
