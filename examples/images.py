@@ -30,8 +30,8 @@ def surfaces(count: int, rows: slice, seed: int) -> tuple[list[np.ndarray], np.n
 
 def main() -> tuple[float, float]:
     """Print and return the accuracy, and how often the top patch lies on the flaw."""
-    train, y_train, _ = surfaces(80, slice(0, 256), seed=0)
-    test, y_test, corners = surfaces(40, slice(256, 512), seed=1)
+    train, y_train, _ = surfaces(50, slice(0, 256), seed=0)
+    test, y_test, corners = surfaces(30, slice(256, 512), seed=1)
     model = make_pipeline(bw.ImageBuilder(stride=16), bw.MILEAGE()).fit(train, y_train)
 
     bags = model[0].transform(test)

@@ -1,3 +1,5 @@
+from copy import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,8 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import bagwise as bw
+from bagwise._builders.sources import ExampleOptions, read_examples, remembered
+from bagwise._io.dataset import DataOptions
 from bagwise._support.messages import Note
 
 
@@ -148,6 +152,7 @@ def test_a_label_table_leaves_early_periods_as_history(spelling):
         read(log, labels=labels[1:], label="bad")
 
 
+@pytest.mark.filterwarnings("ignore:No entity has an earlier period")
 def test_labels_by_entity_and_by_event():
     log = make_log(users=2).assign(bad=0)
     labels = pd.DataFrame({"user": ["u0", "u1"], "bad": ["no", "yes"]})
@@ -183,6 +188,24 @@ def test_actions_with_features_of_their_own():
         assert bw.EventBuilder().fit(many).actions_ == []
 
 
+def test_spellings_of_an_action():
+    log = make_log(4).assign(what=["café", "cafe\u0301", "Mail", "mail"])
+    with pytest.warns(Note, match="only in case .* 'Mail', 'mail'"):
+        periods, _ = read(log)
+    assert bw.EventBuilder().fit(periods).actions_ == ["Mail", "café", "mail"]
+
+
+def test_a_stored_label_table_gives_global_columns_but_no_labels(tmp_path):
+    (path := tmp_path / "cases.csv").write_text("user,bad,age\nu0,0,30\nu1,1,40\n")
+    log, examples = make_log(users=2), ExampleOptions("events", time="when")
+    options = DataOptions(bag="user", label="bad", labels=path, global_columns="age")
+    with pytest.warns(Note, match="all its entity's periods"):
+        periods, _, _ = read_examples(log, examples, options)
+        periods, y, _ = read_examples(log, *remembered(periods, examples), predicting=True)
+    assert y is None
+    assert_array_equal(periods.bag_features[:, 0], np.where(periods.entities == "u0", 30, 40))
+
+
 def test_mistakes():
     log = make_log()
     periods, _ = read(log)
@@ -194,9 +217,12 @@ def test_mistakes():
         (lambda: builder.transform(log), "read_events"),
         (lambda: builder.transform(read(log, amounts=())[0]), "needs the amounts 'bytes'"),
         (lambda: bw.EventBuilder(actions=["zz"]).fit(periods), "no action 'zz'"),
+        (lambda: copy(builder).set_params(relative=False).transform(periods), "fit it again"),
         (lambda: bw.EventBuilder(every=0).fit(periods), "every must be"),
     ]:
         with pytest.raises(ValueError, match=message):
             attempt()
+    with pytest.warns(Note, match="another length"):
+        builder.transform(read(log, period="week")[0])
     with pytest.warns(Note, match="No entity has an earlier period"):
         builder.transform(read(log[log.when >= "2024-04"])[0])

@@ -46,6 +46,7 @@ def test_each_spelling_reads_back(pattern):
     assert local([moment.strftime(pattern) for moment in moments]) == moments
 
 
+@pytest.mark.filterwarnings("ignore:Dates such as")
 @given(st.sampled_from(PATTERNS), st.integers(0, 30), st.text("0123456789:/-+. TZapm٣", max_size=3))
 def test_a_corrupt_time_is_read_or_refused_by_its_row(pattern, place, noise):
     good = datetime(2024, 3, 25, 14, 5, 9).strftime(pattern)

@@ -127,6 +127,7 @@ class EventBuilder(Builder):
         log = periods._log
         self.every_ = _usual_instance(log) if self.every == "auto" else str(self.every)
         self.has_dates_, self.amounts_ = log.has_dates, list(log.amounts)
+        self.period_ = [log.span.unit, log.span.size]
         self._learn_actions(Events.of(log, periods._items, with_history=False))
         first = Events.of(log, periods._items[:1], with_history=False)
         return list(self._features(first, first.instance_starts(self._every(log)))[0])
@@ -156,7 +157,7 @@ class EventBuilder(Builder):
         events = Events.of(log, periods._items, with_history=self.relative)
         starts = events.instance_starts(self._every(log))
         local, whole = (
-            np.column_stack([features[name] for name in self.feature_names_out_]).round(6)
+            _matrix(features, self.feature_names_out_)
             for features in self._features(events, starts)
         )
         present, first, sizes = np.unique(
@@ -178,6 +179,8 @@ class EventBuilder(Builder):
             raise ValueError(f"The builder needs the amounts {first_few(lacking)}: read them too.")
         if self.has_dates_ and not log.has_dates:
             raise ValueError("The builder was fitted on a log with dates: give this one dates too.")
+        if [log.span.unit, log.span.size] != self.period_:
+            note("These periods have another length than those of training: scores may mislead.")
         if set(self.known_actions_).isdisjoint(log.action_names):
             note(
                 f"None of the log's actions, such as {first_few(log.action_names, 2)}, occurred "
@@ -203,6 +206,13 @@ class EventBuilder(Builder):
             local | local_change | instances.novelty(marks),
             whole | whole_change | periods.novelty(marks),
         )
+
+
+def _matrix(features: Features, names: list[str]) -> Array:
+    if not names or not set(names) <= set(features):
+        raise ValueError("The builder's settings do not give its fitted features: fit it again.")
+    # Standardising would blow the running sums' rounding noise up to full size.
+    return np.column_stack([features[name] for name in names]).round(6)
 
 
 def _chosen_actions(choice: Any, commonest: list[str], in_log: list[str]) -> list[str]:
