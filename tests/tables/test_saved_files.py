@@ -9,6 +9,7 @@ import sys
 import zipfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -82,6 +83,7 @@ VARIANTS = {
     "comments": "# made by a script\n" + CLEAN.replace("leg\n", "leg\n# checked\n"),
     "commented header": "# " + CLEAN,
     "units": "\n".join([HEADER, ",,mg,g,", *ROWS]),
+    "dashes for units": "\n".join([HEADER, ",,-,-,", *ROWS]),
     "repeated header": "\n".join([HEADER, *ROWS[:3], HEADER, *ROWS[3:]]),
     "total": CLEAN + "Total,,8,8113,\n",
     "footer": CLEAN + "\nSource: the clinic\n",
@@ -100,6 +102,7 @@ VARIANTS = {
     "gzip": gzip.compress(GERMAN.encode("utf-16")),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "zip": zipped(CLEAN),
 }
 
@@ -162,6 +165,12 @@ def test_a_first_row_that_counts_upwards_needs_the_option(saved):
 def test_a_slip_in_the_first_row_does_not_make_it_a_header(saved):
     with pytest.raises(ValueError, match="'3' in row 1 .* '1.5x'"):
         bw.read(saved("1,1,1.5x,2.5\n1,1,2.5,3.5\n0,2,3.5,4.5\n"), bag=2, label=1)
+
+
+def test_a_first_row_of_slips_or_blanks_is_neither_units_nor_a_title(saved):
+    with pytest.raises(ValueError, match="'x' in row 2"):
+        bw.read(saved("bag,x,z\na,l.5,2.S\nb,1.5,2.5\nb,1.5,3.5\nb,1,2\n"))
+    assert list(bw.read(saved("u,,\nu,0.5,1\nv,1.5,2\n"), bag=1)[0].sizes) == [2, 1]
 
 
 def test_a_mark_that_could_be_decimal_or_thousands_needs_the_option(saved):

@@ -91,7 +91,7 @@ def _score(dialect: Dialect, sample: str, expected: Collection[str]) -> tuple[in
 def _unusual_delimiter(sample: str) -> str:
     from clevercsv import Detector
 
-    lines = "\n".join(line[:2000] for line in sample.splitlines()[:20])
+    lines = "\n".join(line[:2000] for line in sample.replace("\0", "").splitlines()[:20])
     if not (marks := [mark for mark in ":~^\x01\x1f" if mark in lines.partition("\n")[0]]):
         return ","
     found = Detector().detect(lines, delimiters=marks)

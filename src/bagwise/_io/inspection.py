@@ -164,9 +164,6 @@ def task_of(y: Array | None) -> str:
     return "binary" if n_classes <= 2 else "multi-class"
 
 
-_task = task_of
-
-
 def _class_counts(dataset: Dataset, task: str) -> dict[str, int]:
     y = dataset.y
     if y is None or task == "regression":

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from bagwise._bags.cells import BLANK_NUMBERS, number_pattern
+from bagwise._bags.cells import BLANK_NUMBERS, BLANK_WORDS, number_pattern
 from bagwise._bags.names import column_names, fold_name, option
 from bagwise._io.dataset import DataOptions
 
@@ -178,13 +178,14 @@ def _names_numbers(row: Row, numeric: list[int]) -> bool:
 
 
 def _holds_units(row: Row, numeric: list[int]) -> bool:
-    """Whether `row` has words for numbers throughout, which is more than a slip."""
-    words = [column for column, cell in enumerate(row) if not is_blank(cell)]
-    if any(is_number(row[column]) or row[column].lstrip().startswith("#") for column in words):
+    """Whether `row` has words for numbers and no id, so that it is more than a row with slips."""
+    words = [c for c, cell in enumerate(row) if cell.strip().lower() not in ("", *BLANK_WORDS)]
+    if any(is_number(row[column]) for column in words):
         return False
     above = [column for column in words if column in numeric]
-    unnamed = is_blank(row[0]) and len(above) == len(numeric)
-    return len(above) > max(1, len(numeric) / 2) or (bool(above) and (unnamed or above == words))
+    if is_blank(row[0]) or row[0].strip().lower() in ("unit", "units"):
+        return len(above) > 1 or (len(above) == 1 and above == words)
+    return len(above) > 1 and above == words
 
 
 def _counts_up(row: Row) -> bool:
@@ -198,6 +199,9 @@ def _first_data_row(rows: Sequence[Row], used: list[int], width: int) -> int:
         row, count = rows[place], filled(rows[place])
         if row[0][:1] in ("#", "%") and len(row) != width:
             continue
+        recurs = any(rows[later][0] == row[0] != "" for later in used if later > place)
+        if recurs and len(row) == width:
+            return place
         if 2 * sum(map(is_number, row)) > count or (len(row) >= width and count >= min(width, 2)):
             return place
     return used[0]

@@ -124,9 +124,13 @@ def _zip_member(content: Content, archive: zipfile.ZipFile) -> IO[bytes] | None:
     return archive.open(names[0])
 
 
+def unpacked_limit(packed_size: int) -> int:
+    """The most bytes that a packed file of this size may unpack to."""
+    return min(MAX_UNPACKED_BYTES, max(FREE_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed_size))
+
+
 def _check_unpacked(content: Content, size: int) -> None:
-    limit = min(MAX_UNPACKED_BYTES, max(FREE_UNPACKED_BYTES, MAX_UNPACKED_RATIO * content.size()))
-    if size > limit:
+    if size > (limit := unpacked_limit(content.size())):
         raise ValueError(
             f"{content.name} unpacks to more than {limit >> 20:,} MiB, the limit for a packed "
             "file of its size: give it as a plain CSV file."
