@@ -83,6 +83,8 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="few rows: fixed costs dominate")
     n_rows, repeats = (20_000, 2) if parser.parse_args().quick else (1_000_000, 3)
     print(f"{n_rows:,} rows by {N_FEATURES} features, on {pa.cpu_count()} of Arrow's threads")
+    if n_rows < 1_000_000:
+        print("The targets are for the full size; at this one, fixed buffers dominate the memory.")
     header = ["Rows", "Arrow, s", "bagwise, s", "Ratio (target ≤ 2)", "Peak / matrix (target ≤ 3)"]
     with tempfile.TemporaryDirectory() as folder:
         print_table(header, measure(Path(folder) / "bags.csv", n_rows, repeats))
