@@ -146,7 +146,7 @@ def grow_tree(
 
 
 @inline
-def _entry(values: Array, columns: Array, low: int, stop: int, column: int) -> float:
+def _entry(values: Array, columns: Array, low: int, stop: int, column: int) -> np.float32:
     high = stop
     while low < high:
         middle = (low + high) // 2

@@ -108,7 +108,7 @@ class BagBoostClassifier(_BagBoost, BagClassifier):
     learning_rate : float, default 0.1
     max_leaf_nodes : int, default 8
     max_features : float, default 0.3
-        The fraction of the features that each tree may use.
+        The fraction of the features that each tree may use; it gets at least eight.
     pooling : str or BagFunction, default "max"
     mixing : float or "auto", default "auto"
         λ. With "auto", 0.9, 0.5 and 0.1 race for the first rounds.

@@ -9,7 +9,7 @@ from scipy.linalg import solve
 from sklearn.metrics.pairwise import euclidean_distances, manhattan_distances
 
 from bagwise._compute.blas import serial_blas
-from bagwise._compute.pairs import TILE, singletons
+from bagwise._compute.pairs import TILE
 from bagwise._models.prototypes.machines import Fit, GramMachine
 from bagwise._models.prototypes.points import Points
 from bagwise._models.task import Task
@@ -53,10 +53,9 @@ class KernelMachine:
 
 
 def fit_kernel_machine(
-    kernel: str, rows: Matrix, task: Task, folds: list[Array]
+    kernel: str, scaler: Standardizer, rows: Matrix, task: Task, folds: list[Array]
 ) -> tuple[KernelMachine, Array]:
     """The machine, whose kernel is 1/e at the mean distance, and the held-out scores."""
-    scaler = Standardizer.fit(singletons(rows))
     points = _standardised(scaler, rows)
     with serial_blas():
         distances = _DISTANCES[kernel](points)

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from bagwise._bags.bags import Bags
 from bagwise._bags.functions import BagFunction
+from bagwise._compute.pairs import singletons
 from bagwise._models.forest import SHARES
 from bagwise._models.mileage import MILEAGE
 from bagwise._models.milearn_boost import MILearnBoost
@@ -22,6 +23,7 @@ from bagwise._models.trees.boosting import Problem, Run, Schedule, Views, race
 from bagwise._models.trees.extra_trees import Growth, grow_forest
 from bagwise._models.trees.folds import Dealer
 from bagwise._models.trees.table import Table, TableScorer
+from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array, Matrix
 
@@ -77,7 +79,16 @@ def bag_forest(study: Study, task: Task) -> Fitted:
 
 def pooled_kernel(kernel: str, study: Study, task: Task) -> Fitted:
     """A kernel machine on the pooled statistics."""
-    machine, held_out = fit_kernel_machine(kernel, study.rows, task, study.folds)
+    scaler = Standardizer.fit(singletons(study.rows))
+    # A view, with a row for each statistic that has a column per feature.
+    names, width = study.table.statistics[:-1], study.bags.n_features
+    factors = scaler.factor[: len(names) * width].reshape(-1, width)
+    if not scaler.center.any():
+        # A rare word's mean is tiny; scaled up like its maximum, it would drown the common words.
+        factors[:] = np.where(factors > 0, np.where(factors > 0, factors, np.inf).min(axis=0), 0)
+    if kernel == "gaussian":  # Squared distances would be ruled by the deviations' long tails.
+        factors[names.index("std")] = 0
+    machine, held_out = fit_kernel_machine(kernel, scaler, study.rows, task, study.folds)
     return Fitted([TableScorer(study.table, machine)], held_out)
 
 

@@ -16,6 +16,9 @@ from bagwise._support.typing import Array, Matrix
 _VALUES_FOR_THREADS = 1 << 22
 # A leaf is shrunk as if it also held this many bags that agree with the current model.
 _PRIOR_BAGS = 4.0
+# With fewer features to a tree, a witness that needs two of them at once could not be described.
+_LEAST_FEATURES = 8
+_LEAST_NONZEROS = 4
 
 
 class Shape(NamedTuple):
@@ -54,14 +57,14 @@ class Rows:
     """
 
     def __init__(self, matrix: Matrix, shape: Shape, per_bag: float = 1.0) -> None:
-        self.grid = Grid.fit(matrix)
-        self.codes = self.grid(matrix)
+        self.grid, self.codes = _coded(matrix)
+        width = self.codes.shape[1]
         is_large = stored_values(self.codes).size > _VALUES_FOR_THREADS and not self.grid.is_sparse
         self.options = {
             "objective": "none",
             "learning_rate": shape.learning_rate,
             "num_leaves": shape.max_leaf_nodes,
-            "feature_fraction": shape.max_features,
+            "feature_fraction": min(1, max(shape.max_features, _LEAST_FEATURES / width)),
             # One witness in a bag must fill a bin and a leaf, which stock limits would forbid.
             "max_bin": int(np.clip(8 * per_bag, 31, 255)),
             "min_data_in_bin": 1,
@@ -75,8 +78,7 @@ class Rows:
             "verbosity": -1,
         }
         self.dataset = _lightgbm().Dataset(self.codes, params=self.options).construct()
-        columns = range(self.codes.shape[1])
-        self.can_split = any(self.dataset.feature_num_bin(column) > 1 for column in columns)
+        self.can_split = any(self.dataset.feature_num_bin(column) > 1 for column in range(width))
 
 
 class Trees:
@@ -106,6 +108,16 @@ class Trees:
         """As a metric, which is LightGBM's one public way to hand out the training scores."""
         self.scores = scores
         return []
+
+
+def _coded(matrix: Matrix) -> tuple[Grid, Matrix]:
+    """The grid and codes, without the all but empty columns that make up most of sparse data."""
+    grid = Grid.fit(matrix)
+    codes = grid(matrix)
+    if grid.is_sparse and (kept := codes.getnnz(axis=0) >= _LEAST_NONZEROS).any():
+        grid = Grid(grid.width, grid.columns[kept], grid.center[kept], grid.factor[kept], True)
+        codes = codes[:, kept]
+    return grid, codes
 
 
 def _lightgbm() -> Any:

@@ -67,6 +67,13 @@ class Schedule(NamedTuple):
     tol: float = 1e-3
     deadline: float = math.inf
 
+    def stops(self, losses: list[float]) -> bool:
+        """Whether time is up or these held-out losses have stopped falling."""
+        if time.monotonic() > self.deadline:
+            return True
+        patience = self.n_iter_no_change or len(losses)
+        return min(losses[-patience:]) > min(losses[:-patience], default=math.inf) - self.tol
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -177,7 +184,10 @@ class Run:
     def __init__(self, problem: Problem, mixing: float, linear: bool = False) -> None:
         self.problem, self.mixing, self.loss = problem, mixing, _Loss(problem.task)
         self.tested = np.any(problem.folds, axis=0)
-        self.start, starts = self._linear() if linear else (None, [0.0] * len(problem.folds))
+        self.start: LinearStart | None = None
+        starts: list[Any] = [0.0] * len(problem.folds)
+        if linear:
+            self.start, starts = self._linear()
         pairs = zip(problem.folds, starts, strict=True)
         self.fits = [_FoldFit(problem, fold, mixing, start) for fold, start in pairs]
         self.losses: list[float] = []
@@ -187,10 +197,7 @@ class Run:
     def advance(self, n_rounds: int, schedule: Schedule) -> None:
         """Boost up to round `n_rounds`, or until the held-out loss has stopped falling."""
         patience = schedule.n_iter_no_change
-        while len(self.losses) <= n_rounds and time.monotonic() < schedule.deadline:
-            if patience is not None and len(self.losses) > patience:
-                if min(self.losses[-patience:]) > min(self.losses[:-patience]) - schedule.tol:
-                    return
+        while len(self.losses) <= n_rounds and not schedule.stops(self.losses):
             for fit in self.fits:
                 fit.step(self.loss)
             # The first round is kept in any case, so that a ranking is never lost for a constant.

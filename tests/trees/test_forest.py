@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.metrics import roc_auc_score
+
+from bagwise import BagForestClassifier, Bags
+from bagwise._kernels.forest import grow_tree
+from bagwise._models.trees.extra_trees import _compressed
+
+from support import planted
+
+
+def forest(**options):
+    return BagForestClassifier(**{"n_estimators": 100, **options})
+
+
+@pytest.mark.parametrize("n_targets", [1, 3])
+def test_each_node_holds_the_sums_and_gain_of_the_rows_that_reach_it(n_targets):
+    rng = np.random.default_rng(0)
+    codes = (rng.integers(-9, 9, (60, 4)) * (rng.random((60, 4)) < 0.7)).astype(np.float32)
+    targets, weights = rng.normal(size=(60, n_targets)), rng.uniform(0.5, 2, 60)
+    moments = np.column_stack([weights, weights[:, None] * targets])
+    trees = [
+        grow_tree(_compressed(m), targets, moments, np.arange(50), (2, 2, 4), np.ones(1, np.uint64))
+        for m in (codes.T, sparse.csr_matrix(codes.T))
+    ]
+    for from_dense, from_sparse in zip(*trees, strict=True):
+        assert_allclose(from_dense, from_sparse)
+    features, thresholds, children, gains, totals = trees[0]
+
+    def error(rows):
+        mean = np.average(targets[rows], axis=0, weights=weights[rows])
+        return weights[rows] @ ((targets[rows] - mean) ** 2).sum(axis=1)
+
+    def depth_below(node, rows):
+        assert_allclose(totals[node], moments[rows].sum(axis=0))
+        if features[node] < 0:
+            return 0
+        above = codes[rows, features[node]] > thresholds[node]
+        assert_allclose(gains[node], error(rows) - error(rows[above]) - error(rows[~above]))
+        sides = enumerate((rows[~above], rows[above]), children[node])
+        return 1 + max(depth_below(*side) for side in sides)
+
+    assert depth_below(0, np.arange(50)) == 4
+
+
+def test_learns_a_share_that_extremes_and_mean_cannot_see():
+    def data(seed):
+        rng, y = np.random.default_rng(seed), np.arange(80) % 2
+        patterns = np.array([[-3, *[-1] * 6, 2, 2, 2, 3], [3, *[1] * 6, -2, -2, -2, -3]])
+        return patterns[y, :, None] + rng.normal(0, 0.1, (80, 11, 1)), y
+
+    assert forest().fit(*data(0)).score(*data(1)) == 1
+    assert forest(shares=[0, 1]).fit(*data(0)).score(*data(1)) < 0.7
+
+
+def test_importances_name_the_feature_and_the_bag_feature():
+    bags, y, _ = planted(100)
+    importances = forest().fit(bags, y).feature_importances_
+    assert importances.sum() == pytest.approx(1) and importances[0] > 0.6
+    told = Bags(bags.instances[:, 1:], bags.offsets, bag_features=y)
+    assert forest().fit(told, y).feature_importances_.argmax() == 4
+
+
+def test_out_of_bag_scores_are_honest_about_groups():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(60), 4)
+    X, y = rng.normal(size=(60, 3, 5))[groups], rng.permutation(60)[groups] % 2
+    assert forest().fit(X, y).oob_score_ > 0.95
+    model = forest().fit(X, y, groups=groups)
+    assert roc_auc_score(y, model.oob_decision_function_) < 0.7
+
+
+def test_out_of_bag_scores_point_to_the_second_class():
+    bags, y, _ = planted()
+    model = forest(pos_label="a").fit(bags, np.where(y, "a", "b"))
+    assert roc_auc_score(1 - y, model.oob_decision_function_) > 0.95
+
+
+def test_a_forest_with_a_loop_or_a_wild_index_is_refused():
+    trees = forest().fit(*planted()[:2]).scorers_[0].members[0][0].model
+    for name, value in [("children", 0), ("children", 10**6), ("features", 10**6), ("roots", -1)]:
+        damaged = getattr(trees, name).copy()
+        damaged[0] = value
+        with pytest.raises(ValueError):
+            replace(trees, **{name: damaged})
