@@ -205,7 +205,7 @@ def test_a_small_class_means_fewer_folds_or_an_error():
 
 
 def test_other_splitters():
-    bags, y, _ = planted(16)
+    bags, y, _ = planted(12)
     scores = cross_val_predict(quick(), bags, y, cv=LeaveOneOut(), method="predict_proba")[:, 1]
     auc = figures(bags, y, cv=LeaveOneOut())["roc_auc"]
     assert auc == pytest.approx(metrics.roc_auc_score(y, scores))

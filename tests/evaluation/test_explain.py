@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import bagwise as bw
 from bagwise._compute import passes
-from bagwise._evaluation import explanation
+from bagwise._evaluation import attribution, explanation
 from bagwise._support.messages import Note
 
 from support import planted
@@ -64,7 +64,9 @@ def test_mileage_parts_add_up_to_the_bag_score():
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_matrix])
-def test_occlusion_finds_the_one_feature_among_many_and_reports_its_own_drop(store):
+@pytest.mark.parametrize("budget", [0, 10**6])
+def test_occlusion_finds_one_feature_among_many_and_its_own_drop(store, budget, monkeypatch):
+    monkeypatch.setattr(attribution, "_BUDGET", budget)
     bags, y, witness = planted(40, n_features=150, shift=8.0)
     values = np.roll(bags.instances, 97, axis=1)
     bags = bw.Bags(store(values), bags.offsets)

@@ -89,4 +89,4 @@ def settings_in_words(parameters: dict[str, Any]) -> str:
         f"{key}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
         for key, value in parameters.items()
     ]
-    return " ".join(pairs) or "the settings it had"
+    return " ".join(pairs) or "the untuned settings"

@@ -14,8 +14,11 @@ from bagwise._models.base import BagEstimator
 from bagwise._models.scorer import Scorer
 from bagwise._support.typing import Array, Matrix
 
-# Occlusion tries this many sets of features at a time, and splits the strongest quarter further.
-_SETS = 32
+# Occlusion first tries as many sets of features as the budget of scored variants allows, within
+# these limits, and then splits the strongest few.
+_BUDGET = 400_000
+_FEWEST_SETS, _MOST_SETS = 32, 1024
+_STRONGEST = 8
 _TYPICAL_VALUES = 1 << 21
 
 
@@ -86,29 +89,31 @@ def _merge_levels(estimator: BagEstimator, singles: Bags, shares: Array) -> Arra
 class Occlusion:
     """How much an instance's score drops when one feature is set to its typical value.
 
-    Trying every feature of wide data would cost too much, so sets of features are tried first
+    Where trying every feature would cost too much, sets of features are tried first
     and only the strongest are split. Each reported figure is that of one feature alone.
     """
 
     estimator: Any
     typical: Array
     names: tuple[str, ...] | None
+    n_sets: int
 
     @classmethod
-    def of(cls, estimator: Any, bags: Bags) -> "Occlusion":
+    def of(cls, estimator: Any, bags: Bags, n_rows: int) -> "Occlusion":
         """Typical is the median in `bags`, a category's commonest level, or 0 in sparse data."""
         known = getattr(estimator, "feature_names_in_", None)
         names = bags.feature_names or (None if known is None else tuple(known))
+        n_sets = min(max(_BUDGET // n_rows, _FEWEST_SETS), _MOST_SETS, bags.n_features)
         if bags._is_sparse:
-            return cls(estimator, np.zeros(bags.n_features), names)
+            return cls(estimator, np.zeros(bags.n_features), names, n_sets)
         step = -(-bags.n_instances // max(64, min(2000, _TYPICAL_VALUES // bags.n_features)))
         sample = gather(bags, np.arange(0, bags.n_instances, step))
         coded = [name in (bags.categories or ()) for name in names or [None] * bags.n_features]
-        return cls(estimator, np.array(list(map(_typical, sample.T, coded))), names)
+        return cls(estimator, np.array(list(map(_typical, sample.T, coded))), names, n_sets)
 
     def features(self, singles: Bags, columns: Array, count: int) -> list[str]:
         """Each instance's strongest features in words, for its own column of scores."""
-        sets = [_split([self._unusual(instance)], _SETS) for instance in singles]
+        sets = [_split([self._unusual(instance)], self.n_sets) for instance in singles]
         drops = [np.zeros(0)] * len(singles)
         waiting = list(range(len(singles)))
         while waiting:
@@ -117,7 +122,7 @@ class Occlusion:
                 drops[i] = values
             waiting = [i for i in waiting if any(len(members) > 1 for members in sets[i])]
             for i in waiting:
-                strongest = np.argsort(-np.abs(drops[i]), kind="stable")[: max(count, _SETS // 4)]
+                strongest = np.argsort(-np.abs(drops[i]), kind="stable")[: max(count, _STRONGEST)]
                 sets[i] = _split([sets[i][place] for place in strongest], 4)
         return [
             _in_words(self._names(singles, i), np.array(sets[i], int).ravel(), drops[i], count)

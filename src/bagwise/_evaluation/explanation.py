@@ -18,8 +18,8 @@ from bagwise._support.checks import check_number, first_few
 from bagwise._support.messages import note, progress
 from bagwise._support.typing import Array
 
-# Occlusion scores about a hundred variants of an instance, so only the top ones get it.
-MAX_OCCLUDED = 1000
+# Occlusion scores a hundred or so variants of an instance, so only the top ones get it.
+MAX_OCCLUDED = 5000
 
 Columns = dict[str, Array]
 
@@ -50,7 +50,7 @@ def explain(
         - ``rank`` from 1, ``instance`` (its position in the bag, from 0) and ``score``;
         - ``main_features``, such as ``dose (+1.8); age (-0.3)``, and their ``method``: "exact"
           contributions to the score, or "occlusion", the score's drop when that feature alone is
-          set to a typical value, for the 1,000 highest-scoring rows;
+          set to a typical value, for the 5,000 highest-scoring rows;
         - for MILEAGE, ``global_part`` and ``witness_part``, which add up to the bag's score;
         - whatever is known of the instance's origin, such as ``row``, ``time``, ``text``, ``x``
           and ``y``.
@@ -177,7 +177,8 @@ def _main_features(
                 f"{len(rest):,} instances; explain fewer bags at a time to get the others."
             )
             rest = np.sort(rest[np.argsort(-scores[rest], kind="stable")[:MAX_OCCLUDED]])
-        occlusion, chunks = Occlusion.of(estimator, bags), _chunks(rest, bags, copies=128)
+        occlusion = Occlusion.of(estimator, bags, len(rest))
+        chunks = _chunks(rest, bags, copies=4 * occlusion.n_sets)
         for done, chunk in enumerate(chunks, start=1):
             words[chunk] = occlusion.features(_singles(bags, rows[chunk]), columns[chunk], count)
             progress("Finding main features", done, len(chunks))
