@@ -54,17 +54,17 @@ class SetKernelSVM(HeldOutClassifier):
 
     Parameters
     ----------
-    C : float, default=10.0
+    C : float, default=20.0
         The cost of a margin error. With `standardize`, the kernel is first scaled so that the bags
         have variance 1 in its feature space, whatever their size.
     kernel_gamma : float, optional
         The instance kernel is ``exp(-kernel_gamma * d²)``; by default 1 over the mean d².
     normalization : {"size", "feature-space"}, default="size"
         Divide the sum by both bags' sizes, or by their lengths in the kernel's feature space.
-    max_instances : int, default=10000
+    max_instances : int, default=20.00
         With more training instances than this, or over 4,000 bags, the kernel is a Nyström
         approximation.
-    n_components : int, default=1000
+    n_components : int, default=20.0
         The number of instances that the approximation is built on.
     adjust_threshold : bool, default=True
         If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
@@ -78,7 +78,7 @@ class SetKernelSVM(HeldOutClassifier):
         The training bags' scores in 5-fold cross-validation, which probabilities are fitted to.
     """
 
-    C: float = 10.0
+    C: float = 20.0
     kernel_gamma: float | None = None
     normalization: str = "size"
     max_instances: int = 10_000
