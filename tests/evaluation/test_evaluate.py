@@ -123,6 +123,9 @@ def test_a_perfect_score_still_has_an_interval():
     ours = figures(bags, y, bw.PooledClassifier(LogisticRegression(), features="max"), cv=3)
     assert ours["roc_auc"] == 1
     assert ours["roc_auc_low"] < 0.95
+    twins = dict.fromkeys(["m", "pooled"], quick(features="max"))
+    gain = bw.evaluate(twins, bags, y).models["m"].gain
+    assert gain.low < gain.value == 0 < gain.high
 
 
 def test_groups_stay_together_and_stop_a_leak():

@@ -185,7 +185,7 @@ def _results(
             main = metrics[main_metric(study.kind)]
             gain = _gain(main, outcome, outcomes[BASELINE], study, folds)
         results[name] = ModelResult(
-            metrics=figures | _instance_figures(trials[name], folds),
+            metrics=figures | _instance_figures(trials[name], study, folds),
             gain=gain,
             predicted=outcome.predicted,
             scores=outcome.score,
@@ -229,21 +229,25 @@ def _gain(
     def difference(repeat: int, rows: Array) -> float:
         return ours(repeat, rows) - theirs(repeat, rows)
 
-    gain = estimate(difference, folds, study.groups, metric.pooled, (-np.inf, np.inf))
+    trials, anywhere = len(study.y) if metric.share else None, (-np.inf, np.inf)
+    gain = estimate(difference, folds, study.groups, metric.pooled, anywhere, trials)
     if len(folds) >= _ENOUGH_FOLDS or metric.pooled:
         return gain
     # A few folds can agree by chance, and a verdict should not rest on that.
-    error = estimate(difference, folds, study.groups, True, (-np.inf, np.inf))
+    error = estimate(difference, folds, study.groups, True, anywhere, trials)
     reach = error.high - error.value
     if not reach > gain.high - gain.value:
         return gain
     return Estimate(gain.value, max(gain.se, error.se), gain.value - reach, gain.value + reach)
 
 
-def _instance_figures(trials: Sequence[Trial], folds: list[Fold]) -> dict[str, Estimate]:
-    figures = {}
+def _instance_figures(
+    trials: Sequence[Trial], study: Study, folds: list[Fold]
+) -> dict[str, Estimate]:
+    figures, positives = {}, int(study.truth.any(axis=1).sum())
     for key in INSTANCE_TITLES:
         values = np.array([trial.instance_metrics.get(key, np.nan) for trial in trials])
         if not np.isnan(values).all():
-            figures[key] = over_folds(values, folds, (0.0, 1.0))
+            count = positives if key == "witness_hit_rate" else None
+            figures[key] = over_folds(values, folds, (0.0, 1.0), count)
     return figures

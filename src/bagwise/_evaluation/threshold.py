@@ -143,6 +143,15 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator):
         """The number of features of an instance."""
         return self.estimator_.n_features_in_
 
+    def _check_loaded(self) -> None:
+        classes = self.classes_.tolist()
+        binary = len(classes) == 2 and self.positive_class_ in classes
+        fits = np.shape(self.threshold_) == (() if binary else (len(classes),))
+        if not (fits and classes == self.estimator_.classes_.tolist()):
+            raise ValueError("the thresholds do not match the classes")
+        if not np.isfinite(self.threshold_).all():
+            raise ValueError("a threshold is not a finite number")
+
     def _margins(self, probabilities: Array) -> Array:
         if self.positive_class_ is not None:
             probabilities = probabilities[:, self.classes_.tolist().index(self.positive_class_)]

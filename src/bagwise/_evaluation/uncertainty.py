@@ -93,7 +93,7 @@ def _interval(
 ) -> Estimate:
     if trials is not None:
         # Folds that all score 100% show no spread, yet prove little: Agresti and Coull's floor.
-        share = (value * trials + 2) / (trials + 4)
+        share = (abs(value) * trials + 2) / (trials + 4)
         error = np.maximum(error, np.sqrt(share * (1 - share) / (trials + 4)))
     reach = stats.t.ppf(0.975, max(freedom, 1)) * error
     low, high = np.clip([value - reach, value + reach], *limits)
