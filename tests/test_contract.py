@@ -203,7 +203,7 @@ def test_bad_input_is_refused_by_name(name):
                 call(spoilt)
     with pytest.raises(ValueError, match="empty bag, bag 1"):
         model.predict([BAGS[0], BAGS[1][:0]])
-    with pytest.raises(ValueError, match="4 features in bag 0"):
+    with pytest.raises(ValueError, match="4 features, .* give bag 0"):
         model.predict([BAGS[0][:, :4]])
     with pytest.raises(ValueError, match="one per instance"):
         new(name).fit(BAGS, np.repeat(Y, BAGS.sizes))

@@ -92,7 +92,10 @@ class Bags:
 
     def _describe(self, whole: Any, names: Any, extra: Any, extra_names: Any) -> None:
         if self.n_features == 0:
-            raise ValueError("The instances have 0 features: give at least one column.")
+            raise ValueError(
+                f"The instances have 0 feature(s) (shape=({self.n_instances}, 0)) while a minimum "
+                "of 1 is required: give at least one column."
+            )
         self.feature_names = _names(names, self.n_features, "feature_names")
         self.global_features = _per_bag(whole, len(self), "global_features")
         if self.global_features is not None and self.global_features.shape[1] != self.n_features:
@@ -284,6 +287,11 @@ def as_bags(X: Any) -> Bags:
             f"{type(X).__name__}. For a file or a table with a bag column, use bagwise.read."
         )
     return Bags.from_list(X)
+
+
+def singletons(matrix: Matrix, bag_features: Array | None = None) -> Bags:
+    """Each row as a bag of its own."""
+    return Bags(matrix, np.arange(matrix.shape[0] + 1), bag_features=bag_features)
 
 
 def name_bag(bag_id: Any) -> str:

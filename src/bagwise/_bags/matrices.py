@@ -26,7 +26,8 @@ def as_matrix(values: Any, name: str) -> Matrix:
             "Reshape your data."
         )
     if values.dtype.kind in "cmM":
-        raise ValueError(f"{name} holds {values.dtype} values: convert them to real numbers.")
+        kind = "Complex data" if values.dtype.kind == "c" else "Dates and durations"
+        raise ValueError(f"{kind} not supported: {name} must hold real numbers.")
     if values.dtype not in _KEPT:
         try:
             values = values.astype(np.float64)

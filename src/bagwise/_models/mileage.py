@@ -14,7 +14,7 @@ from bagwise._models.linear.scorer import LinearScorer
 from bagwise._models.linear.solvers import SOLVERS, Solver, make_solver
 from bagwise._models.linear.start import global_svm, warmed_up
 from bagwise._models.task import numbers
-from bagwise._support.checks import check_choice, check_number
+from bagwise._support.checks import check_choice, check_flag, check_number
 from bagwise._support.messages import progress
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import saveable
@@ -46,8 +46,8 @@ class MILEAGE(LinearBagClassifier):
 
     Parameters
     ----------
-    C : float, default 1
-        The price of a margin violation.
+    C : float or "auto", default "auto"
+        The price of a margin violation; "auto" is 64 / √n_bags, which `C_` holds after a fit.
     gamma : float, default 16
         The strength γ of the Beta prior on each λ.
     mu : float, default 1
@@ -94,7 +94,7 @@ class MILEAGE(LinearBagClassifier):
         check_number(self.gamma, "gamma", above=0)
         check_number(self.mu, "mu", at_least=0)
         check_choice(self.solver, "solver", SOLVERS)
-        check_choice(self.refine, "refine", (True, False, np.True_, np.False_))
+        check_flag(self.refine, "refine")
         if np.ndim(self.positive_ratio):
             raise ValueError("Pass a positive ratio per bag as fit(X, y, positive_ratio=...).")
         if self.positive_ratio != "svm":

@@ -22,7 +22,7 @@ class MISVM(LinearBagClassifier):
 
     Parameters
     ----------
-    C : float, default 1
+    C : float or "auto", default "auto"
     pooling : str or BagFunction, default "max"
     solver : {"auto", "dual", "lbfgs", "bundle"}, default "auto"
     kernel : {"linear", "rbf", "poly"}, default "linear"

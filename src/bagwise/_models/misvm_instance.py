@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from bagwise._bags.bags import singletons
 from bagwise._kernels.segments import ranked_rows
 from bagwise._models.base import Traits
 from bagwise._models.linear.dual import DualSolver
@@ -13,7 +14,6 @@ from bagwise._models.linear.problem import Problem
 from bagwise._models.linear.scorer import LinearScorer
 from bagwise._models.linear.solvers import descend
 from bagwise._models.linear.start import global_svm, warmed_up
-from bagwise._models.linear.svm import singletons
 from bagwise._support.checks import check_choice
 from bagwise._support.messages import progress
 from bagwise._support.parameters import parameters
@@ -34,7 +34,7 @@ class miSVM(LinearBagClassifier):
     start : {"witnesses", "bag_labels"}, default "witnesses"
         The first instance labels: those that `MISVM` imputes, or as in the paper each bag's own
         label. With rare witnesses the paper's start stalls far from the minimum.
-    C : float, default 1
+    C : float or "auto", default "auto"
     kernel : {"linear", "rbf", "poly"}, default "linear"
     kernel_gamma : float, optional
     n_components : int, default 500

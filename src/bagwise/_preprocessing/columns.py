@@ -81,8 +81,8 @@ class Columns:
         if self.names is None or names is None or names == self.names:
             if width != self.width:
                 raise ValueError(
-                    f"X has {width} {what} in {bag}, but the model is expecting {self.width} "
-                    f"{what} as input: give it the columns that it was fitted on."
+                    f"X has {width} {what}, but bagwise is expecting {self.width} {what} as input: "
+                    f"give {bag} and the others the columns that the model was fitted on."
                 )
             return None
         places = {name.strip().casefold(): place for place, name in enumerate(names)}

@@ -20,6 +20,7 @@ from bagwise._models.task import Task
 from bagwise._preprocessing.nystrom import KERNELS, NystromMap
 from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.checks import check_choice, check_number
+from bagwise._support.messages import note
 from bagwise._support.parameters import parameters
 from bagwise._support.typing import Array
 
@@ -94,9 +95,15 @@ class LinearBagClassifier(BagClassifier):
         return bags, Space(replace(Standardizer.identity(bags), **extra)), feature_map
 
     def _training_scores(self, scorers: list[Scorer], bags: Bags, task: Task) -> Array:
-        if all(id(scorer) in task.memo for scorer in scorers):
-            return np.column_stack([task.memo[id(scorer)] for scorer in scorers])
-        return super()._training_scores(scorers, bags, task)
+        if not all(id(scorer) in task.memo for scorer in scorers):
+            return super()._training_scores(scorers, bags, task)
+        scores = np.column_stack([task.memo[id(scorer)] for scorer in scorers])
+        if task.kind == "binary" and (scores > 0).sum() in (0, len(scores)):
+            note(
+                f"{type(self).__name__} gives every training bag the same class: try "
+                "class_weight='balanced', a higher C, or another model."
+            )
+        return scores
 
     def _linear_scorers(self) -> list[LinearScorer]:
         check_is_fitted(self)

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
+from bagwise._bags.bags import singletons
 from bagwise._bags.matrices import stored_values
 from bagwise._compute.passes import gather
 from bagwise._models.linear.problem import Point, Problem
 from bagwise._models.linear.solvers import descend, make_solver
-from bagwise._models.linear.svm import singletons, solve_svm
+from bagwise._models.linear.svm import solve_svm
 from bagwise._support.typing import Array
 
 # Above this cost, for instances of length 1, a fit approaches its C in stages.

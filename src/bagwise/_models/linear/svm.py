@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bagwise._bags.bags import Bags
+from bagwise._bags.bags import singletons
 from bagwise._models.linear.dual import DualSolver
 from bagwise._models.linear.problem import Problem
 from bagwise._models.linear.solvers import descend
@@ -11,11 +11,6 @@ from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.typing import Array, Matrix
 
 _MAX_STEPS = 100
-
-
-def singletons(matrix: Matrix, bag_features: Array | None = None) -> Bags:
-    """Each row as a bag of its own."""
-    return Bags(matrix, np.arange(matrix.shape[0] + 1), bag_features=bag_features)
 
 
 def solve_svm(problem: Problem, tol: float) -> Array:
