@@ -13,9 +13,6 @@ from bagwise._models.stock import linear, sklearn_trees, transformers
 from bagwise._models.stock.sklearn_trees import both_kinds
 from bagwise._support.saveable import SAVEABLE
 
-_OWN_LAYERS = ("_bags.", "_preprocessing.", "_builders.", "_models.", "_evaluation.threshold")
-_OWN_MODULES = {name: home for name, home in bagwise._HOMES.items() if home.startswith(_OWN_LAYERS)}
-
 _SVMS = ("SVC", "NuSVC", "SVR", "NuSVR", "LinearSVC", "LinearSVR")
 _BOOSTERS = both_kinds("GradientBoosting", "HistGradientBoosting", "AdaBoost")
 _SPLITTERS = ("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold")
@@ -61,9 +58,10 @@ class Newer(ValueError):
 
 def own_class(name: str) -> type:
     """The `saveable` class of this name. An estimator's module brings its scorers with it."""
-    for module in [_OWN_MODULES[name]] if name in _OWN_MODULES else _OWN_MODULES.values():
+    classes = [public for public in bagwise.__all__ if not public.islower()]
+    for public in [name] if name in classes else classes:
         if name not in SAVEABLE:
-            import_module(f"bagwise.{module}")
+            getattr(bagwise, public)
     if name not in SAVEABLE:
         raise Newer(f"the class {name[:80]!r}")
     return SAVEABLE[name]
