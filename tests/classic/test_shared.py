@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 import bagwise as bw
-from bagwise._models.prototypes.held_out import held_out
+from bagwise._models.folds import held_out
 from bagwise._models.prototypes.points import Points
 from bagwise._models.prototypes.sampling import limited
 from bagwise._models.task import Task

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from bagwise._bags.bags import Bags
+from bagwise._bags.bags import singletons as singletons
 from bagwise._bags.matrices import dense, row_range
 from bagwise._compute.blas import serial_blas
 from bagwise._compute.threads import map_threads
@@ -28,11 +29,6 @@ TILE = 512
 _RUN_VALUES = 1 << 22
 # Subnormal numbers slow arithmetic a hundredfold, and exp(-80) is still a normal float32.
 _LEAST_EXPONENT = -80.0
-
-
-def singletons(points: Matrix) -> Bags:
-    """A bag for each row."""
-    return Bags(points, np.arange(points.shape[0] + 1))
 
 
 def owners(bags: Bags) -> Array:

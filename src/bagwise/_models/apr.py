@@ -8,13 +8,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from sklearn.metrics import roc_auc_score
 
-from bagwise._bags.bags import Bags
+from bagwise._bags.bags import Bags, singletons
 from bagwise._bags.matrices import dense
-from bagwise._compute.pairs import owners, singletons
+from bagwise._compute.pairs import owners
 from bagwise._compute.summaries import bag_extremes, column_moments
 from bagwise._kernels import boxes
 from bagwise._models.base import Traits
-from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner, held_out
+from bagwise._models.folds import held_out
+from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner
 from bagwise._models.prototypes.points import joined, resolve_gamma
 from bagwise._models.prototypes.sampling import negative_density, places_within
 from bagwise._models.scorer import Scorer
@@ -81,7 +82,7 @@ class APR(HeldOutClassifier):
     max_instances : int, default=10000
         With more training bags or instances than this, the model learns from a sample.
     adjust_threshold : bool, default=True
-        If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
+        If a class has under a fifth of the bags or weight, move 0 to held-out scores' even odds.
     standardize : bool, default=True
     class_weight, pos_label, n_jobs, random_state
         As for every classifier. Weights count in the choice of features and of the search, not

@@ -17,7 +17,7 @@ from bagwise._models.scorer import Scorer
 from bagwise._models.task import Kind, Task, bag_weights, numbers, per_bag
 from bagwise._preprocessing.columns import Schema
 from bagwise._preprocessing.scaling import Standardizer
-from bagwise._support.checks import check_choice
+from bagwise._support.checks import check_flag
 from bagwise._support.memory import require_memory
 from bagwise._support.parameters import generator, parameters
 from bagwise._support.typing import Array
@@ -103,7 +103,7 @@ class BagEstimator(BaseEstimator):
         self.scaler_: Standardizer | None = None
         bags = self._encode(bags)
         standardize = traits.scaling != "none" and vars(self)["standardize"]
-        check_choice(standardize, "standardize", (True, False, np.True_, np.False_))
+        check_flag(standardize, "standardize")
         if not standardize:
             check_finite(bags, allow_nan=traits.missing == "keep")
             return bags, Standardizer.identity(bags) if traits.scaling == "folded" else None

@@ -1,18 +1,22 @@
-"""Probabilities from margins: Platt's method without an intercept.
+"""Probabilities from scores, by Platt's method.
 
-An intercept would move the point of even odds away from the model's own threshold. Platt's
-softened targets keep the slope finite when the training bags are separated.
+Every classifier has a slope without an intercept, which keeps the point of even odds at the model's
+own threshold. A model that is to move its threshold fits the whole curve. Platt's softened targets
+keep the slope finite when the training bags are separated.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression
 
 from bagwise._models.task import Task
 from bagwise._support.typing import Array
 
 _STEPS = 50
+_RARE_SHARE = 0.2
+_LEAST_SLOPE = 1e-3
 
 
 def fit_slopes(scores: Array, task: Task) -> Array:
@@ -24,10 +28,38 @@ def fit_slopes(scores: Array, task: Task) -> Array:
     return np.array([_slope(column, signs > 0, weights) for column, signs in pairs])
 
 
-def _slope(scores: Array, positive: Array, weights: Array) -> float:
+def has_rare_class(task: Task) -> bool:
+    """Whether one of two classes has some, but under a fifth, of the bags or of their weight."""
+    sides = (task.y > 0, task.y < 0)
+    shares = [np.average(side, weights=by) for side in sides for by in (None, task.weights)]
+    return bool(0 < min(shares) < _RARE_SHARE)
+
+
+def fit_curve(scores: Array, task: Task) -> tuple[float, float]:
+    """A positive slope, and an offset, from scores to the log-odds of two classes."""
+    weights, positive = task.weights / task.weights.mean(), task.y > 0
+    wanted = _soft_targets(positive, weights)
+    center, spread = np.average(scores, weights=weights), scores.std()
+    spread = spread if spread > 1e-9 * max(1.0, abs(center)) else 1.0
+    # A soft target is the same bag once in each class, with its weight divided between them.
+    curve = LogisticRegression(C=1e3, solver="newton-cholesky", tol=1e-8).fit(
+        np.tile((scores - center) / spread, 2)[:, None],
+        np.repeat([1, 0], len(scores)),
+        sample_weight=np.concatenate([weights * wanted, weights * (1 - wanted)]),
+    )
+    slope, offset = curve.coef_[0, 0], curve.intercept_[0]
+    if slope < _LEAST_SLOPE:  # The scores say nothing: keep their order, and the classes' odds.
+        slope, offset = _LEAST_SLOPE, np.log(weights[positive].sum() / weights[~positive].sum())
+    return float(slope / spread), float(offset - slope * center / spread)
+
+
+def _soft_targets(positive: Array, weights: Array) -> Array:
     n_positive, n_negative = weights[positive].sum(), weights[~positive].sum()
-    wanted = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
-    weighted = weights * scores
+    return np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
+
+
+def _slope(scores: Array, positive: Array, weights: Array) -> float:
+    wanted, weighted = _soft_targets(positive, weights), weights * scores
 
     def derivatives(slope: float) -> tuple[float, float]:
         p = expit(slope * scores)

@@ -7,11 +7,12 @@ from typing import ClassVar
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from bagwise._bags.bags import Bags
+from bagwise._bags.bags import Bags, singletons
 from bagwise._compute.blas import serial_blas
-from bagwise._compute.pairs import closest_pairs, farthest_gaps, in_runs, singletons
+from bagwise._compute.pairs import closest_pairs, farthest_gaps, in_runs
 from bagwise._models.base import Traits
-from bagwise._models.prototypes.held_out import HeldOutClassifier, units_of
+from bagwise._models.folds import Dealer
+from bagwise._models.prototypes.held_out import HeldOutClassifier
 from bagwise._models.prototypes.points import Points, expect_offsets, joined, total_variance
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
@@ -112,7 +113,7 @@ class CitationKNN(HeldOutClassifier):
     max_bags : int, default=4000
         With more training instances or bags than this, the model keeps a sample.
     adjust_threshold : bool, default=True
-        If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
+        If a class has under a fifth of the bags or weight, move 0 to held-out scores' even odds.
     standardize : bool, default=True
     class_weight, pos_label, n_jobs, random_state
         As for every classifier. Weights multiply votes.
@@ -169,7 +170,7 @@ class CitationKNN(HeldOutClassifier):
             *(int(self.n_neighbors), metric, precision * total_variance(bags)),
         )
         if task.groups is not None:
-            units = units_of(task)
+            units = Dealer.of(task).units
             squares[units[:, None] == units] = np.inf
         # A bag within another's reach stays within it when the reach is measured without that bag.
         return scorer, scorer.tally(squares, reach)

@@ -1,7 +1,8 @@
 """What every classifier shares: labels, one class against the rest, and probabilities."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -17,6 +18,16 @@ from bagwise._support.labels import positive_index
 from bagwise._support.messages import progress
 from bagwise._support.parameters import parameters
 from bagwise._support.typing import Array
+
+T = TypeVar("T")
+
+
+def against_the_rest(fit: Callable[[Task], T], task: Task) -> Iterator[T | ConstantScorer]:
+    """`fit` for each class or label in turn; a constant for one that never varies."""
+    for column, signs in enumerate(task.targets.T):
+        if task.kind != "binary":
+            progress("Classes", column, task.targets.shape[1])
+        yield fit(task.column(column)) if np.ptp(signs) else ConstantScorer.of(signs)
 
 
 @parameters
@@ -70,15 +81,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         return "binary", np.where(codes[:, None] == positive, 1.0, -1.0)
 
     def _fit_scorers(self, bags: Bags, task: Task) -> list[Scorer]:
-        scorers: list[Scorer] = []
-        for column, signs in enumerate(task.targets.T):
-            if task.kind != "binary":
-                progress("Classes", column, task.targets.shape[1])
-            if (signs == signs[0]).all():
-                scorers.append(ConstantScorer(float(signs[0] * np.log(len(signs) + 1))))
-            else:
-                scorers.append(self._fit_binary(bags, task.column(column)))
-        return scorers
+        return list(against_the_rest(partial(self._fit_binary, bags), task))
 
     def _finish(self, scorers: list[Scorer], bags: Bags, task: Task) -> None:
         if self._traits.log_odds:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bagwise._compute.pairs import singletons
+from bagwise._bags.bags import singletons
 from bagwise._kernels.segments import ranked_rows
 from bagwise._models.prototypes.concept import Climb, ConceptClassifier, Likelihood, descend
 from bagwise._support.parameters import parameters
@@ -34,7 +34,7 @@ class EMDD(ConceptClassifier):
     max_instances : int, default=50000
         With more training bags or instances than this, the model learns from a sample.
     adjust_threshold : bool, default=True
-        If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
+        If a class has under a fifth of the bags or weight, move 0 to held-out scores' even odds.
     standardize : bool, default=True
     class_weight, pos_label, n_jobs, random_state
         As for every classifier.

@@ -12,14 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from bagwise._bags.bags import Bags
 from bagwise._bags.functions import BagFunction
-from bagwise._bags.matrices import dense, stack_columns
+from bagwise._bags.matrices import dense
 from bagwise._models.base import Traits
+from bagwise._models.calibration import fit_curve
 from bagwise._models.classifier import BagClassifier
-from bagwise._models.even_odds import folds, logistic_curve
+from bagwise._models.folds import FEW_FOLDS, can_hold_out, held_out
+from bagwise._models.prototypes.points import joined
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
 from bagwise._models.wrapping import Head, check_estimator, code_labels, fit_head, prepared
-from bagwise._support.checks import check_choice
+from bagwise._support.checks import check_flag
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array, Matrix
@@ -39,10 +41,11 @@ class InstanceScorer(Scorer):
     offset: float
 
     def bag_scores(self, bags: Bags) -> Array:
-        return self.slope * self.pooling(self.head(_rows(bags)), bags.offsets) + self.offset
+        pooled = self.pooling(self.head(joined(bags).instances), bags.offsets)
+        return self.slope * pooled + self.offset
 
     def instance_scores(self, bags: Bags) -> Array:
-        return self.slope * self.head(_rows(bags)) + self.offset
+        return self.slope * self.head(joined(bags).instances) + self.offset
 
     def contributions(self, instances: Matrix) -> Matrix | None:
         weights = getattr(self.head.model, "coef_", None)
@@ -54,14 +57,6 @@ class InstanceScorer(Scorer):
             if sparse.issparse(instances)
             else instances * weights
         )
-
-
-def _rows(bags: Bags) -> Matrix:
-    """The instances, each followed by its bag's features."""
-    if bags.bag_features is None:
-        return bags.instances
-    extra = np.repeat(bags.bag_features.astype(bags.instances.dtype), bags.sizes, axis=0)
-    return stack_columns([bags.instances, extra])
 
 
 @saveable("InstanceClassifier")
@@ -117,7 +112,7 @@ class InstanceClassifier(BagClassifier):
     def _check_parameters(self) -> None:
         check_estimator(self.estimator, regression=False)
         BagFunction.parse(self.pooling)
-        check_choice(self.adjust_threshold, "adjust_threshold", (True, False, np.True_, np.False_))
+        check_flag(self.adjust_threshold, "adjust_threshold")
 
     def _fit_binary(self, bags: Bags, task: Task) -> Scorer:
         chosen = self._default_estimator() if self.estimator is None else self.estimator
@@ -125,17 +120,19 @@ class InstanceClassifier(BagClassifier):
         scorer = self._fit_instances(model, bags, task)
         if not self.adjust_threshold:
             return scorer
+
+        def score_all(train: Array) -> Array:
+            return self._fit_instances(model, bags[train], task.subset(train)).bag_scores(bags)
+
         scores = scorer.bag_scores(bags)
-        if _can_memorise(scorer.head.model, bags):
-            for train, test in folds(task):
-                fitted = self._fit_instances(model, bags[train], task.subset(train))
-                scores[test] = fitted.bag_scores(bags[test])
-        slope, offset = logistic_curve(scores, task)
+        if _can_memorise(scorer.head.model, bags) and can_hold_out(task, FEW_FOLDS):
+            scores = held_out(task, score_all, scores, FEW_FOLDS)
+        slope, offset = fit_curve(scores, task)
         return replace(scorer, slope=slope, offset=offset)
 
     def _fit_instances(self, model: Any, bags: Bags, task: Task) -> InstanceScorer:
         codes, weights = np.repeat(task.codes, bags.sizes), np.repeat(task.weights, bags.sizes)
-        head = fit_head(clone(model), _rows(bags), codes, weights, n_classes=2)
+        head = fit_head(clone(model), joined(bags).instances, codes, weights, n_classes=2)
         return InstanceScorer(head, BagFunction.parse(self.pooling), 1.0, 0.0)
 
     def _finish(self, scorers: list[Scorer], bags: Bags, task: Task) -> None:

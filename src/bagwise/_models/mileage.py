@@ -12,7 +12,7 @@ from bagwise._models.linear.mixing import MixingPrior, expected_mixing
 from bagwise._models.linear.problem import Point, Problem
 from bagwise._models.linear.scorer import LinearScorer
 from bagwise._models.linear.solvers import SOLVERS, Solver, make_solver
-from bagwise._models.linear.start import global_svm, warmed_up
+from bagwise._models.linear.start import global_svm, rescaled, warmed_up
 from bagwise._models.task import numbers
 from bagwise._support.checks import check_choice, check_flag, check_number
 from bagwise._support.messages import progress
@@ -136,7 +136,8 @@ class MILEAGE(LinearBagClassifier):
         """Problems (5) and (4) in turn, from the prior mean of λ."""
         problem, prior = solver.problem, MixingPrior.from_ratio(ratio, self.gamma, self.mu)
         mixing, history = expected_mixing(ratio, self.mu), []
-        point = warmed_up(problem, point, mixing, self.solver)
+        # The pass renews the positive ratios, in case no step moves the point.
+        point = problem.point(warmed_up(problem, point, mixing, self.solver).w)
         for iteration in range(self.max_iter):
             progress("Alternations", iteration)
             point = solver.step(point, mixing)
@@ -151,7 +152,11 @@ class MILEAGE(LinearBagClassifier):
 
     def _refine(self, solver: Solver, point: Point, scorer: LinearScorer) -> tuple[Point, Array]:
         """Steps on problem (5) with the λ that `scorer` would give the training bags."""
-        problem, mixing = solver.problem, scorer.mixing(point.views)
+        problem = solver.problem
+        mixing = scorer.mixing(point.views)
+        moved = problem.point(rescaled(problem, point, mixing).w)
+        point = min(point, moved, key=lambda p: problem.objective(p, scorer.mixing(p.views)))
+        mixing = scorer.mixing(point.views)
         best, history, idle = point, [problem.objective(point, mixing)], 0
         for iteration in range(self.max_iter):
             progress("Refining steps", iteration)

@@ -8,8 +8,9 @@ import numpy as np
 from bagwise._bags.bags import Bags
 from bagwise._compute.pairs import owners
 from bagwise._models.base import Traits
+from bagwise._models.folds import held_out
 from bagwise._models.prototypes.embedding import PrototypeScorer, embed
-from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner, held_out
+from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner
 from bagwise._models.prototypes.machines import Fit
 from bagwise._models.prototypes.points import check_gamma, resolve_gamma
 from bagwise._models.prototypes.sampling import in_turns
@@ -43,7 +44,7 @@ class MILES(HeldOutClassifier):
     max_bags : int, default=2000
         With more training bags than this, the model learns from a sample.
     adjust_threshold : bool, default=True
-        If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
+        If a class has under a fifth of the bags or weight, move 0 to held-out scores' even odds.
     standardize : bool, default=True
     class_weight, pos_label, n_jobs, random_state
         As for every classifier.

@@ -9,27 +9,27 @@ from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from bagwise._bags.bags import Bags
+from bagwise._bags.bags import Bags, singletons
 from bagwise._bags.matrices import row_range, stack_columns
 from bagwise._compute.passes import BLOCK_VALUES
 from bagwise._compute.summaries import require_finite
 from bagwise._compute.threads import map_threads, n_threads
 from bagwise._models.base import BagEstimator, BagRegressor, Traits
+from bagwise._models.calibration import fit_curve, has_rare_class
 from bagwise._models.classifier import BagClassifier
-from bagwise._models.even_odds import folds, logistic_curve
+from bagwise._models.folds import FEW_FOLDS, can_hold_out, held_out
 from bagwise._models.pooled_features import STATISTICS, ReferenceBag, statistics
-from bagwise._models.scorer import Scorer
+from bagwise._models.scorer import ConstantScorer, Scorer
 from bagwise._models.task import Task
 from bagwise._models.wrapping import Head, check_estimator, code_labels, fit_head, prepared
 from bagwise._preprocessing.scaling import Standardizer
-from bagwise._support.checks import check_choice
+from bagwise._support.checks import check_choice, check_flag
 from bagwise._support.memory import require_memory
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array, Matrix
 
 _N_TREES = 300
-_RARE = 0.2
 
 
 @saveable("pooled_scorer")
@@ -156,7 +156,7 @@ class _Pooled(BagEstimator):
         """Standardise the statistics. If the instances stay uncentred, use their factors."""
         assert task.scaler is not None
         if task.scaler.center.any():
-            fitted = Standardizer.fit(Bags(pooled, np.arange(pooled.shape[0] + 1)))
+            fitted = Standardizer.fit(singletons(pooled))
             return replace(task.scaler, center=fitted.center, factor=fitted.factor)
         per_size = [1 / largest_size if self.standardize else 1.0]
         factor = np.concatenate(
@@ -167,7 +167,7 @@ class _Pooled(BagEstimator):
     def _fit_head(self, rows: Matrix, task: Task) -> Head | float:
         regression = task.kind == "regression"
         if task.kind == "binary" and (task.y == task.y[0]).all():
-            return float(task.y[0] * np.log(len(task.y) + 1))
+            return ConstantScorer.of(task.y).score
         chosen = self.estimator
         if chosen is None:
             chosen = self._default_estimator().set_params(n_jobs=n_threads())
@@ -207,9 +207,9 @@ class PooledClassifier(_Pooled, BagClassifier):
     standardize : bool, default True
         Standardise the statistics. Those of mostly-zero data are scaled but not centred.
     adjust_threshold : bool, default True
-        If one of two classes, or a label, has under a fifth of the bags, pass the scores
-        through a logistic curve fitted out of three folds. A forest ranks rare bags well but
-        seldom gives one a probability above one half.
+        If one of two classes, or a label, has under a fifth of the bags or of their weight, pass
+        the scores through a logistic curve fitted out of three folds. A forest ranks rare bags
+        well but seldom gives one a probability above one half.
     class_weight : dict or "balanced", optional
         Like `sample_weight`, it needs an estimator whose `fit` takes sample weights.
     pos_label : label, optional
@@ -227,19 +227,20 @@ class PooledClassifier(_Pooled, BagClassifier):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice(self.adjust_threshold, "adjust_threshold", (True, False, np.True_, np.False_))
+        check_flag(self.adjust_threshold, "adjust_threshold")
 
     def _fit_head(self, rows: Matrix, task: Task) -> Head | float:
-        head = super()._fit_head(rows, task)
+        fit = super()._fit_head
+        head = fit(rows, task)
         if not (self.adjust_threshold and task.kind == "binary" and isinstance(head, Head)):
             return head
-        share = np.mean(task.y > 0)
-        if min(share, 1 - share) >= _RARE or not (splits := folds(task)):
+        if not (has_rare_class(task) and can_hold_out(task, FEW_FOLDS)):
             return head
-        scores = head(rows)
-        for train, test in splits:
-            scores[test] = _scores(super()._fit_head(rows[train], task.subset(train)), rows[test])
-        slope, offset = logistic_curve(scores, task)
+
+        def score_all(train: Array) -> Array:
+            return _scores(fit(rows[train], task.subset(train)), rows)
+
+        slope, offset = fit_curve(held_out(task, score_all, head(rows), FEW_FOLDS), task)
         return replace(head, slope=slope, offset=offset)
 
     def _finish(self, scorers: list[Scorer], bags: Bags, task: Task) -> None:

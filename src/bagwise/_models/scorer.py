@@ -42,6 +42,11 @@ class ConstantScorer(Scorer):
 
     score: float
 
+    @classmethod
+    def of(cls, signs: Array) -> "ConstantScorer":
+        """The log-odds, by Laplace's rule, for a label that has one sign in all these bags."""
+        return cls(float(signs[0] * np.log(len(signs) + 1)))
+
     def bag_scores(self, bags: Bags) -> Array:
         return np.full(len(bags), float(self.score))
 

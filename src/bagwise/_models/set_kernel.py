@@ -6,11 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from bagwise._bags.bags import Bags
-from bagwise._compute.pairs import mean_kernel, own_mean_kernel, singletons
+from bagwise._bags.bags import Bags, singletons
+from bagwise._compute.pairs import mean_kernel, own_mean_kernel
 from bagwise._models.base import Traits
+from bagwise._models.folds import held_out
 from bagwise._models.prototypes.embedding import WeightedPoints, weighted_rows
-from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner, held_out
+from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner
 from bagwise._models.prototypes.machines import GramMachine, Machine, feature_machine
 from bagwise._models.prototypes.points import check_gamma, joined, total_variance
 from bagwise._models.scorer import Scorer
@@ -61,13 +62,13 @@ class SetKernelSVM(HeldOutClassifier):
         The instance kernel is ``exp(-kernel_gamma * d²)``; by default 1 over the mean d².
     normalization : {"size", "feature-space"}, default="size"
         Divide the sum by both bags' sizes, or by their lengths in the kernel's feature space.
-    max_instances : int, default=20.00
+    max_instances : int, default=10000
         With more training instances than this, or over 4,000 bags, the kernel is a Nyström
         approximation.
-    n_components : int, default=20.0
+    n_components : int, default=1000
         The number of instances that the approximation is built on.
     adjust_threshold : bool, default=True
-        If a class has under a fifth of the weight, move 0 to the held-out scores' even odds.
+        If a class has under a fifth of the bags or weight, move 0 to held-out scores' even odds.
     standardize : bool, default=True
     class_weight, pos_label, n_jobs, random_state
         As for every classifier.

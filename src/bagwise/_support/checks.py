@@ -8,6 +8,8 @@ from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 
 def check_number(
     value: Any,
@@ -39,6 +41,12 @@ def check_choice(value: Any, name: str, choices: Iterable[Any]) -> None:
     choices = list(choices)
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_flag(value: Any, name: str) -> None:
+    """Require True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
 
 
 def first_few(items: Iterable[Any], limit: int = 5) -> str:

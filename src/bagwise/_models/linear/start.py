@@ -31,7 +31,7 @@ def global_svm(problem: Problem) -> Array:
     return solve_svm(Problem(rows, problem.signs, balanced, problem.space), tol=0.03)
 
 
-def _rescaled(problem: Problem, point: Point, mixing: Array) -> Point:
+def rescaled(problem: Problem, point: Point, mixing: Array) -> Point:
     """`point` with the best length and bias for its direction, found without a pass.
 
     Bag scores and global scores differ in scale, and a first step from the wrong scale may settle
@@ -74,7 +74,7 @@ def warmed_up(problem: Problem, point: Point, mixing: Array, solver: str) -> Poi
         replace(problem, costs=problem.costs / _STAGE**stage, known_wholes=problem.wholes)
         for stage in range(stages, max(0, stages - _MAX_STAGES), -1)
     ]
-    point = _rescaled([*softer, problem][0], point, mixing)
+    point = rescaled([*softer, problem][0], point, mixing)
     for stage in softer:
         point = descend(make_solver(solver, stage, 0.01), point, mixing, max_iter=20)[0]
     return point

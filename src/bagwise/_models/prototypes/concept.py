@@ -13,13 +13,14 @@ from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from bagwise._bags.bags import Bags
+from bagwise._bags.bags import Bags, singletons
 from bagwise._bags.matrices import dense
 from bagwise._compute.blas import serial_blas
-from bagwise._compute.pairs import closest_pairs, owners, singletons
+from bagwise._compute.pairs import closest_pairs, owners
 from bagwise._compute.threads import map_threads
 from bagwise._models.base import Traits
-from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner, held_out
+from bagwise._models.folds import held_out
+from bagwise._models.prototypes.held_out import HeldOutClassifier, Learner
 from bagwise._models.prototypes.points import joined, total_variance
 from bagwise._models.prototypes.sampling import in_turns
 from bagwise._models.scorer import Scorer

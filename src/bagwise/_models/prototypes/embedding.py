@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bagwise._bags.bags import Bags
-from bagwise._compute.pairs import closest_pairs, in_runs, kernel_products, singletons
+from bagwise._bags.bags import Bags, singletons
+from bagwise._compute.pairs import closest_pairs, in_runs, kernel_products
 from bagwise._models.prototypes.machines import Fit
 from bagwise._models.prototypes.points import Points, joined
 from bagwise._models.scorer import Scorer

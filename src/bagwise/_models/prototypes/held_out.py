@@ -4,28 +4,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from bagwise._bags.bags import Bags
 from bagwise._compute.blas import serial_blas
-from bagwise._models.calibration import fit_slopes
-from bagwise._models.classifier import BagClassifier
+from bagwise._models.calibration import fit_curve, fit_slopes, has_rare_class
+from bagwise._models.classifier import BagClassifier, against_the_rest
 from bagwise._models.prototypes.points import joined
 from bagwise._models.prototypes.sampling import limited
 from bagwise._models.scorer import ConstantScorer, Scorer
 from bagwise._models.task import Task
-from bagwise._support.checks import check_choice
-from bagwise._support.messages import progress
+from bagwise._support.checks import check_flag
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import expect_array, saveable
 from bagwise._support.typing import Array
 
 # For one column of targets: its scorer, and each bag's score from a fit that did not see it.
 Learner = Callable[[Task], tuple[Scorer, Array]]
-
-N_FOLDS = 5
-# A class with less than this share of the weight is rare.
-RARE = 0.2
 
 
 @saveable("shifted_scorer")
@@ -63,7 +57,7 @@ class HeldOutClassifier(BagClassifier):
         return None
 
     def _fit_scorers(self, bags: Bags, task: Task) -> list[Scorer]:
-        check_choice(self.adjust_threshold, "adjust_threshold", (True, False, np.True_, np.False_))
+        check_flag(self.adjust_threshold, "adjust_threshold")
         if (limits := self._limits()) is not None:
             bags, task = limited(bags, task, type(self).__name__, *limits)
         with serial_blas():
@@ -78,75 +72,31 @@ class HeldOutClassifier(BagClassifier):
         """The slopes are fitted already, on the bags that have held-out scores."""
 
     def _fit_columns(self, bags: Bags, task: Task) -> list[tuple[Scorer, Array]]:
-        learn = self._learner(bags, task)
-        fits: list[tuple[Scorer, Array]] = []
-        for column, signs in enumerate(task.targets.T):
-            if task.kind != "binary":
-                progress("Classes", column, task.targets.shape[1])
-            if (signs == signs[0]).all():
-                constant = ConstantScorer(float(signs[0] * np.log(len(signs) + 1)))
-                fits.append((constant, np.full(len(signs), constant.score)))
-            else:
-                fits.append(learn(task.column(column)))
-        return fits
+        return [
+            (fit, fit.bag_scores(bags)) if isinstance(fit, ConstantScorer) else fit
+            for fit in against_the_rest(self._learner(bags, task), task)
+        ]
 
 
 def _adjusted(fits: list[tuple[Scorer, Array]], task: Task) -> list[tuple[Scorer, Array]]:
     """The fits, with 0 moved to even odds wherever a class is rare."""
-    adjusted, columns = [], iter(task.targets.T)
+    adjusted, columns = [], map(task.column, range(task.targets.shape[1]))
     for scorer, scores in fits:
         own = scores.reshape(len(scores), -1).T
-        levels = np.array([_even_odds(column, next(columns) > 0, task.weights) for column in own])
+        levels = np.array([_even_odds(column, next(columns)) for column in own])
         adjusted.append(
             (ShiftedScorer(scorer, levels) if levels.any() else scorer, scores - levels)
         )
     return adjusted
 
 
-def _even_odds(scores: Array, positive: Array, weights: Array) -> float:
-    """Where Platt's sigmoid crosses one half; 0 if no class is rare or the scores say nothing.
+def _even_odds(scores: Array, task: Task) -> float:
+    """Where Platt's curve crosses one half; 0 if no class is rare.
 
     A model fits its few rare bags better than it will fit new ones, which then fall short of its
     own threshold.
     """
-    weights = weights / weights.mean()
-    n_positive, n_negative = weights[positive].sum(), weights[~positive].sum()
-    if not 0 < min(n_positive, n_negative) < RARE * len(scores) or np.ptp(scores) < 1e-9:
+    if not has_rare_class(task):
         return 0.0
-    wanted = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
-    sigmoid = LogisticRegression(C=1e6, solver="newton-cholesky").fit(
-        np.tile((scores - scores.mean()) / scores.std(), 2)[:, None],
-        np.repeat([1, 0], len(scores)),
-        np.concatenate([weights * wanted, weights * (1 - wanted)]),
-    )
-    if (slope := sigmoid.coef_[0, 0]) <= 1e-6:
-        return 0.0
-    return float(scores.mean() - scores.std() * sigmoid.intercept_[0] / slope)
-
-
-def held_out(task: Task, score_all: Callable[[Array], Array], fallback: Array) -> Array:
-    """Each bag's score from ``score_all(the bags of the other folds to learn from)``.
-
-    A fold that holds all bags of a class keeps its `fallback` scores.
-    """
-    scores, folds = fallback.copy(), _folds(task)
-    for fold in np.unique(folds):
-        inside = folds == fold
-        if len(np.unique(task.y[~inside])) == 2:
-            scores[inside] = score_all(np.flatnonzero(~inside))[inside]
-    return scores
-
-
-def units_of(task: Task) -> Array:
-    """A number from 0 for each bag, shared by the bags of a group."""
-    if task.groups is None:
-        return np.arange(len(task.y))
-    return np.unique(task.groups.astype(str), axis=0, return_inverse=True)[1].ravel()
-
-
-def _folds(task: Task) -> Array:
-    """Deal shuffled groups, or bags, to the folds in the order of their share of positives."""
-    units = units_of(task)
-    shares = np.bincount(units, task.y > 0) / np.bincount(units)
-    order = np.lexsort((task.rng.random(len(shares)), shares))
-    return (np.argsort(order) % N_FOLDS)[units]
+    slope, offset = fit_curve(scores, task)
+    return -offset / slope
