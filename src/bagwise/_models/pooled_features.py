@@ -11,6 +11,7 @@ from bagwise._bags.bags import Bags
 from bagwise._bags.matrices import dense, stack_columns, stack_rows
 from bagwise._compute.passes import map_blocks
 from bagwise._compute.summaries import bag_extremes, bag_means
+from bagwise._kernels.deviations import bag_deviations
 from bagwise._support.saveable import expect_array, saveable
 from bagwise._support.typing import Array, Matrix
 
@@ -38,8 +39,7 @@ def _block_statistics(names: Sequence[str], block: Bags) -> dict[str, Matrix]:
 def _deviations(block: Bags, means: Matrix) -> Matrix:
     matrix = block.instances
     if not sparse.issparse(matrix):
-        squares = (matrix - np.repeat(means, block.sizes, axis=0)) ** 2
-        return np.sqrt(bag_means(block._with(_instances=squares)))
+        return bag_deviations(matrix, block.offsets, means)
     wide = sparse.csr_matrix(matrix, dtype=np.float64)
     variances = bag_means(block._with(_instances=wide.power(2)))
     variances -= bag_means(block._with(_instances=wide)).power(2)

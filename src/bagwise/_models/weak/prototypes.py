@@ -1,13 +1,14 @@
 """Closeness to training instances as extra features: a stump on one is a ball around it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from bagwise._bags.bags import Bags
-from bagwise._bags.matrices import stack_columns
+from bagwise._bags.matrices import dense, stack_columns
 from bagwise._compute.blas import serial_blas
 from bagwise._compute.passes import gather
 from bagwise._preprocessing.scaling import Standardizer
@@ -18,6 +19,8 @@ from bagwise._support.typing import Array, Matrix
 # Closeness is near -2 for a typical pair. Two values nearer than this may differ by rounding
 # alone, as for one instance in two bags, so no threshold goes between them.
 RESOLUTION = 1e-4
+# Standardised copies are made in pieces that stay in the cache; a whole slide's take 250 MB.
+_VALUES_AT_ONCE, _FEWEST_ROWS = 1 << 17, 64
 
 
 @saveable("stump_prototypes")
@@ -50,19 +53,24 @@ class Prototypes:
         """These of the prototypes."""
         return replace(self, centers=self.centers[kept])
 
-    def __call__(self, instances: Matrix) -> Array:
-        """A column of closeness per prototype, in the precision of `instances`."""
-        points, dtype = self.scaler(instances), instances.dtype
+    def __call__(self, instances: Matrix, precise: bool = False) -> Array:
+        """A column of closeness per prototype: in float64 if `precise`, else as `instances` are."""
+        dtype = np.dtype(np.float64) if precise else instances.dtype
         # One product gives 2 x·c - ‖x‖² - ‖c‖², which saves two sweeps over its large result.
-        left = [
-            points,
-            row_norms(points, squared=True)[:, None],
-            np.ones((points.shape[0], 1), dtype),
-        ]
         lengths = row_norms(self.centers, squared=True)[:, None]
         right = stack_columns([2 * self.centers, -np.ones_like(lengths), -lengths])
         right = (right / self.scaler.radius**2).astype(dtype)
-        if sparse.issparse(right) and not sparse.issparse(points):
-            right = right.toarray()
         with serial_blas():
-            return safe_sparse_dot(stack_columns(left), right.T, dense_output=True)
+            if sparse.issparse(instances) and not self.scaler.center.any():
+                return safe_sparse_dot(self._left(instances, dtype), right.T, dense_output=True)
+            closeness, right = np.empty((instances.shape[0], len(self)), dtype), dense(right)
+            step = max(_FEWEST_ROWS, _VALUES_AT_ONCE // instances.shape[1])
+            for start in range(0, len(closeness), step):
+                part = slice(start, start + step)
+                np.matmul(self._left(instances[part], dtype), right.T, out=closeness[part])
+        return closeness
+
+    def _left(self, instances: Matrix, dtype: np.dtype[Any]) -> Matrix:
+        points = self.scaler(instances.astype(dtype, copy=False))
+        lengths = row_norms(points, squared=True)[:, None]
+        return stack_columns([points, lengths, np.ones_like(lengths)])

@@ -19,14 +19,17 @@ from bagwise._support.typing import Array, Matrix
 _VALUES_AT_ONCE = 1 << 20
 
 
-def all_levels(pooling: BagFunction, prototypes: Prototypes | None, block: Bags) -> Matrix:
+def all_levels(
+    pooling: BagFunction, prototypes: Prototypes | None, block: Bags, precise: bool = False
+) -> Matrix:
     """The levels of a block's features, then of its bag features, then of its closeness."""
     parts = [bag_levels(block, pooling)]
     if block.bag_features is not None:
         extra = block.bag_features[Steps.of(pooling, block.sizes).bag]
         parts += [extra, -extra]
     if prototypes is not None:
-        parts.append(bag_levels(Bags(prototypes(block.instances), block.offsets), pooling))
+        closeness = prototypes(block.instances, precise)
+        parts.append(bag_levels(Bags(closeness, block.offsets), pooling))
     return stack_columns(parts)
 
 
@@ -79,11 +82,9 @@ class StumpVote(Vote):
 
     def votes(self, bags: Bags) -> Iterator[tuple[slice, Array]]:
         self._check_width(bags.n_features, n_bag_features(bags))
-        if self.prototypes is not None:
-            # Single precision would let the other bags in a block tip a vote, through rounding.
-            bags = bags._with(_instances=bags.instances.astype(np.float64, copy=False))
         steps = Steps.of(self.pooling, bags.sizes)
-        levels = all_levels(self.pooling, self.prototypes, bags)
+        # Single precision would let the other bags in a block tip a vote, through rounding.
+        levels = all_levels(self.pooling, self.prototypes, bags, precise=True)
         columns = column_layout(self._groups)[(self.directions < 0).astype(int), self.features]
         for part, values in _few_columns(levels, columns):
             if self.graded:
@@ -95,7 +96,7 @@ class StumpVote(Vote):
         self._check_width(bags.n_features, n_bag_features(bags))
         sources = [(bags.instances, 0)]
         if self.prototypes is not None:
-            closeness = self.prototypes(bags.instances.astype(np.float64, copy=False))
+            closeness = self.prototypes(bags.instances, precise=True)
             sources.append((closeness, self.n_features + self.n_bag_features))
         scores, shares = np.zeros(bags.n_instances), self.record.shares
         for matrix, first in sources:

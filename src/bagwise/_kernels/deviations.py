@@ -1,0 +1,23 @@
+"""The spread of each bag's columns, without a copy of its instances."""
+
+import numpy as np
+
+from bagwise._kernels.jit import kernel
+from bagwise._support.typing import Array
+
+
+@kernel
+def bag_deviations(values: Array, offsets: Array, means: Array) -> Array:
+    """Each bag's root mean square distance from its `means`, column by column."""
+    deviations, total = np.empty_like(means), np.zeros(values.shape[1])
+    for bag in range(len(means)):
+        start, stop, mean = offsets[bag], offsets[bag + 1], means[bag]
+        for row in range(start, stop):
+            instance = values[row]
+            for column in range(len(total)):
+                gap = np.float64(instance[column] - mean[column])
+                total[column] += gap * gap
+        for column in range(len(total)):
+            deviations[bag, column] = np.sqrt(total[column] / (stop - start))
+            total[column] = 0.0
+    return deviations
