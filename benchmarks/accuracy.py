@@ -11,7 +11,7 @@ import hashlib
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +31,14 @@ from harness import FOLDS, RESULTS, data_folder, print_table, suite
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 
+pooled = partial(bw.PooledClassifier, adjust_threshold=False)
 MODELS: dict[str, Callable[[], Any]] = {
     "auto": bw.AutoMILClassifier,
     "boost": bw.BagBoostClassifier,
     "forest": bw.BagForestClassifier,
-    "pooled extra trees": lambda: bw.PooledClassifier(ExtraTreesClassifier(300)),
-    "pooled logistic": lambda: bw.PooledClassifier(LogisticRegression(max_iter=1000)),
-    "pooled RBF SVM": lambda: bw.PooledClassifier(SVC(C=10)),
+    "pooled extra trees": lambda: pooled(ExtraTreesClassifier(300)),
+    "pooled logistic": lambda: pooled(LogisticRegression(max_iter=1000)),
+    "pooled RBF SVM": lambda: pooled(SVC(C=10)),
 }
 BASELINE = "pooled extra trees"
 Fold = dict[str, np.ndarray]

@@ -47,7 +47,14 @@ def test_the_leaderboard_favours_the_member_that_sees_the_signal():
     assert (first["instance_weight"], second["instance_weight"]) == (1, 0)
 
 
-def test_probabilities_are_near_the_true_ones():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", [bw.AutoMILClassifier, bw.BagBoostClassifier])
+def test_an_inner_model_that_learns_nothing_gives_the_user_no_advice(model):
+    bags, y, _ = planted(100, size=3, n_features=2, shift=0.0, share=0.1)
+    assert model().fit(bags, y).predict_proba(bags)[:, 1].mean() == pytest.approx(0.1, abs=0.05)
+
+
+def test_probabilities_are_calibrated():
     def data(seed):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(600, 4, 2))
@@ -55,7 +62,10 @@ def test_probabilities_are_near_the_true_ones():
         return X, rng.random(600) < truth, truth
 
     model, (X, _, truth) = bw.AutoMILClassifier().fit(*data(0)[:2]), data(1)
-    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.06
+    predicted = model.predict_proba(X)[:, 1]
+    quarters = np.argsort(predicted).reshape(4, -1)
+    assert_allclose(predicted[quarters].mean(axis=1), truth[quarters].mean(axis=1), atol=0.06)
+    assert np.corrcoef(predicted, truth)[0, 1] > 0.9
 
 
 def test_no_member_is_credited_for_knowing_a_group():

@@ -9,9 +9,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from bagwise import Bags
 from bagwise._bags.matrices import dense
+from bagwise._models.folds import Dealer
 from bagwise._models.task import Task
 from bagwise._models.trees.blend import fit_blend
-from bagwise._models.trees.folds import Dealer
 from bagwise._models.trees.grid import Grid
 from bagwise._models.trees.table import Table
 from bagwise._support.messages import Note

@@ -8,11 +8,11 @@ import numpy as np
 from bagwise._bags.bags import Bags
 from bagwise._models.base import Traits
 from bagwise._models.classifier import BagClassifier
+from bagwise._models.folds import N_FOLDS, Dealer
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
 from bagwise._models.trees.blend import BlendScorer
 from bagwise._models.trees.extra_trees import Growth, grow_forest
-from bagwise._models.trees.folds import N_FOLDS, Dealer
 from bagwise._models.trees.table import Table, TableScorer
 from bagwise._support.checks import check_number
 from bagwise._support.parameters import parameters

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
-from bagwise._bags.bags import Bags
+from bagwise._bags.bags import Bags, singletons
 from bagwise._bags.functions import BagFunction
-from bagwise._compute.pairs import singletons
+from bagwise._compute.passes import concatenate_blocks
+from bagwise._models.base import BagEstimator, score_block
+from bagwise._models.folds import Dealer
 from bagwise._models.forest import SHARES
 from bagwise._models.mileage import MILEAGE
 from bagwise._models.milearn_boost import MILearnBoost
@@ -21,7 +22,7 @@ from bagwise._models.task import Task
 from bagwise._models.trees.boosters import Rows, Shape
 from bagwise._models.trees.boosting import Problem, Run, Schedule, Views, race
 from bagwise._models.trees.extra_trees import Growth, grow_forest
-from bagwise._models.trees.folds import Dealer
+from bagwise._models.trees.inner import inner_scorers
 from bagwise._models.trees.table import Table, TableScorer
 from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.saveable import saveable
@@ -130,10 +131,19 @@ def milearn_boosting(study: Study, task: Task) -> Fitted:
 
 
 def set_kernel(study: Study, task: Task) -> Fitted:
-    """`SetKernelSVM` with the exact kernel; it holds bags out by itself."""
-    svm = SetKernelSVM(normalization="feature-space", max_instances=study.bags.n_instances)
-    model = _fit(svm, study.bags, task)
-    return Fitted([EstimatorScorer(model)], model.held_out_scores_)
+    """`SetKernelSVM`, narrow so as to differ from the others; it holds bags out by itself."""
+    squared_distance = 2 * Standardizer.fit(study.bags).radius ** 2
+    svm = SetKernelSVM(
+        C=10.0,
+        kernel_gamma=4 / squared_distance,
+        normalization="feature-space",
+        max_instances=study.bags.n_instances,
+        random_state=int(task.rng.integers(1 << 31)),
+    )
+    # Classes are given as labels of their own, since one may have no bag that has weight.
+    labels = (task.y if task.kind == "binary" else task.targets) > 0
+    svm.fit(study.bags, labels.astype(np.int64), task.weights, task.groups)
+    return Fitted([EstimatorScorer(svm)], svm.held_out_scores_)
 
 
 def _by_column(fit: Callable[[Task], tuple[Scorer, Array]], task: Task) -> Fitted:
@@ -142,21 +152,13 @@ def _by_column(fit: Callable[[Task], tuple[Scorer, Array]], task: Task) -> Fitte
     return Fitted([scorer for scorer, _ in fits], np.column_stack([scores for _, scores in fits]))
 
 
-def _cross_fitted(model: Any, study: Study, task: Task) -> Fitted:
+def _cross_fitted(model: BagEstimator, study: Study, task: Task) -> Fitted:
     held_out = np.zeros(task.targets.shape)
     for fold in study.folds:
-        train = task.subset(~fold)
-        if task.kind != "binary" or np.ptp(train.y):
-            scores = _fit(model, study.bags[~fold], train).decision_function(study.bags[fold])
-            held_out[fold] = scores.reshape(fold.sum(), -1)
-    return Fitted([EstimatorScorer(_fit(model, study.bags, task))], held_out)
-
-
-def _fit(model: Any, bags: Bags, task: Task) -> Any:
-    """Classes are given as labels of their own, so that a fold may lack one."""
-    labels = (task.y if task.kind == "binary" else task.targets) > 0
-    model = clone(model).set_params(random_state=int(task.rng.integers(1 << 31)))
-    return model.fit(bags, labels.astype(np.int64), task.weights, task.groups)
+        scorers = inner_scorers(model, study.bags[~fold], task.subset(~fold))
+        score = partial(score_block, scorers, "bag_scores")
+        held_out[fold] = concatenate_blocks(score, study.bags[fold])
+    return Fitted(inner_scorers(model, study.bags, task), held_out)
 
 
 laplacian_kernel = partial(pooled_kernel, "laplacian")

@@ -11,8 +11,8 @@ from scipy.special import logit
 from bagwise._bags.matrices import offsets_of
 from bagwise._compute.threads import map_threads
 from bagwise._kernels.forest import add_leaves, grow_tree
+from bagwise._models.folds import Dealer
 from bagwise._models.task import Task
-from bagwise._models.trees.folds import Dealer
 from bagwise._models.trees.grid import Grid
 from bagwise._support.memory import require_memory
 from bagwise._support.messages import progress

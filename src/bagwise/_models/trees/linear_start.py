@@ -1,16 +1,18 @@
 """A linear score for the trees to start from, since they are slow to learn an oblique direction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bagwise._bags.bags import Bags
+from bagwise._bags.bags import Bags, singletons
 from bagwise._bags.functions import BagFunction
 from bagwise._bags.matrices import stored_values
 from bagwise._kernels.columns import all_finite
 from bagwise._models.misvm_bag import MISVM
 from bagwise._models.task import Task
+from bagwise._models.trees.inner import inner_scorers
 from bagwise._support.saveable import expect_array, saveable
 from bagwise._support.typing import Array, Matrix
 
@@ -32,9 +34,11 @@ class LinearStart:
         high = task.y > (task.y.mean() if task.kind == "regression" else 0)
         if len(np.unique(high[train])) < 2:
             return cls(np.zeros(bags.n_features), 0.0)
-        weights = train * task.weights / task.weights.mean()
-        svm = MISVM(pooling=pooling).fit(bags, high, weights)
-        return cls(svm.coef_[0].astype(np.float64), float(svm.intercept_[0]))
+        signs, weights = np.where(high, 1.0, -1.0)[:, None], task.weights / task.weights.mean()
+        binary = replace(task, kind="binary", targets=signs, weights=weights).subset(train)
+        line: Any = inner_scorers(MISVM(pooling=pooling), bags[train], binary)[0]
+        at_zero = line.instance_scores(singletons(np.zeros((1, bags.n_features))))
+        return cls(line.raw_weights.astype(np.float64), float(at_zero[0]))
 
     @classmethod
     def mean(cls, lines: list["LinearStart"], slope: float, shift: float) -> "LinearStart":

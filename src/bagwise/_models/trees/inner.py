@@ -1,0 +1,18 @@
+"""Fitting one of our estimators as a part of another."""
+
+from dataclasses import replace
+
+from bagwise._bags.bags import Bags
+from bagwise._models.base import BagEstimator
+from bagwise._models.scorer import Scorer
+from bagwise._models.task import Task
+
+
+def inner_scorers(model: BagEstimator, bags: Bags, task: Task) -> list[Scorer]:
+    """The scorers of a model that reads encoded bags as they are, with no standardised copy.
+
+    The model's last step is left out: the outer model calibrates, and advice on parameters that
+    the user cannot reach would mislead.
+    """
+    bags, scaler = model._learn_input(bags)
+    return model._fit_scorers(bags, replace(task, scaler=scaler, memo={}))
