@@ -1,0 +1,131 @@
+"""What opened bags show, for as many of them as a page has room for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bagwise._bags.bags import Bags
+from bagwise._compute.passes import BLOCK_VALUES
+from bagwise._evaluation.explanation import MAX_OCCLUDED, _main_features, _views
+from bagwise._report.page import clipped, page_bytes
+from bagwise._report.ranking import Ranking
+from bagwise._report.views import OpenBag, Scale, rounded
+from bagwise._support.messages import progress
+from bagwise._support.typing import Array
+
+MAX_OPENED = 2000
+_VIEW_BYTES = 6_400_000
+_FEATURE_BYTES = 900_000
+_BAGS_AT_ONCE = 200
+_MAX_PANELS = 4
+_MAX_PROBABILITIES = 8
+_FEATURES = 3
+
+Detail = dict[str, Any]
+
+
+def bag_details(
+    estimator: Any, bags: Bags, ranking: Ranking, listed: Array
+) -> tuple[list[Detail], list[Scale]]:
+    """A detail for each of the first `listed` bags, and the scale of each column of scores."""
+    scales, wanted = _scales(estimator, bags, ranking), listed[:MAX_OPENED]
+    details, room = [], _VIEW_BYTES
+    for detail in _details(estimator, bags, ranking, wanted, scales):
+        if (room := room - page_bytes(detail)) < 0:
+            break
+        details.append(detail)
+        progress("Drawing bags", len(details), len(wanted))
+    progress("Drawing bags", 1, 1)
+    _add_features(estimator, bags, wanted, details)
+    return details, scales
+
+
+def _chunks(bags: Bags, chosen: Array) -> list[Array]:
+    """`chosen` in runs that fill about a block, so that bags on disk are read a few at a time."""
+    values = bags.sizes[chosen] * max(1, bags._n_values // bags.n_instances)
+    runs = np.cumsum(np.maximum(values, BLOCK_VALUES // _BAGS_AT_ONCE)) // BLOCK_VALUES
+    return np.split(chosen, np.flatnonzero(np.diff(runs)) + 1)
+
+
+def _scores(estimator: Any, bags: Bags) -> list[Array]:
+    return [scores.reshape(len(scores), -1) for scores in estimator.instance_scores(bags)]
+
+
+def _scales(estimator: Any, bags: Bags, ranking: Ranking) -> list[Scale]:
+    """One scale for all bags, so that a bag without evidence stays pale.
+
+    It runs from an ordinary instance to the top instance of a high-ranking bag.
+    """
+    spread = ranking.order[np.linspace(0, len(bags) - 1, min(len(bags), 40)).astype(int)]
+    leading = ranking.order[: max(10, 2 * len(ranking.names))]
+    chosen = np.union1d(spread, leading)
+    scores = [one for chunk in _chunks(bags, chosen) for one in _scores(estimator, bags[chunk])]
+    middles, peaks = (np.array([f(one, axis=0) for one in scores]) for f in (np.median, np.max))
+    lows = np.median(middles[np.isin(chosen, spread)], axis=0)
+    highs = np.sort(peaks, axis=0)[-max(1, min(5, len(chosen) // (4 * peaks.shape[1])))]
+    lows = np.where(lows < highs, lows, np.min([one.min(axis=0) for one in scores], axis=0))
+    return [(float(low), float(high)) for low, high in zip(lows, highs, strict=True)]
+
+
+def _details(
+    estimator: Any, bags: Bags, ranking: Ranking, wanted: Array, scales: list[Scale]
+) -> Iterator[Detail]:
+    for chunk in _chunks(bags, wanted):
+        block = bags[chunk]
+        info, block = block.instance_info, block._loaded()
+        scores = _scores(estimator, block)
+        columns = [ranking.columns(bag)[:_MAX_PANELS] for bag in chunk]
+        owners = np.repeat(np.arange(len(chunk)), list(map(len, columns)))
+        parts, pair = _views(estimator, block, owners, np.concatenate(columns)), 0
+        for place, bag in enumerate(chunk):
+            rows = slice(*block.offsets[place : place + 2])
+            opened = OpenBag(
+                {name: values[rows] for name, values in info.items()},
+                {name: values[place] for name, values in block.bag_info.items()},
+            )
+            panels = []
+            for column in columns[place]:
+                panel = opened.panel(scores[place][:, column], scales[column])
+                panel |= {"column": column, "parts": _parts(parts, pair)}
+                if ranking.has_columns:
+                    panel["label"] = clipped(ranking.names[column], 80)
+                panels.append(panel)
+                pair += 1
+            yield {"panels": panels, "image": opened.backdrop, "odds": _odds(ranking, bag)}
+
+
+def _parts(parts: dict[str, Array], pair: int) -> dict[str, Any]:
+    known = {name: values[pair] for name, values in parts.items() if np.isfinite(values[pair])}
+    return {name.removesuffix("_part"): rounded(value) for name, value in known.items()}
+
+
+def _odds(ranking: Ranking, bag: int) -> list[tuple[str, Any]]:
+    if not ranking.has_columns:
+        return []
+    probabilities = ranking.probabilities[bag]
+    likeliest = np.argsort(-probabilities, kind="stable")[:_MAX_PROBABILITIES]
+    return [(clipped(ranking.names[i], 80), rounded(probabilities[i])) for i in likeliest]
+
+
+def _add_features(estimator: Any, bags: Bags, wanted: Array, details: list[Detail]) -> None:
+    """Name the features behind top instances, against what is typical of all the bags."""
+    found = [
+        (top, bags.offsets[bag] + top["instance"], panel["column"])
+        for bag, detail in zip(wanted, details, strict=False)
+        for panel in detail["panels"]
+        for top in panel["top"]
+    ]
+    room = _FEATURE_BYTES
+    for start in range(0, len(found), MAX_OCCLUDED):
+        tops, rows, columns = zip(*found[start : start + MAX_OCCLUDED], strict=True)
+        named = _main_features(
+            estimator, bags, np.array(rows), np.array(columns), np.zeros(len(rows)), _FEATURES
+        )
+        for top, words, method in zip(tops, named["main_features"], named["method"], strict=True):
+            addition = {"features": clipped(words, 400), "method": method}
+            if (room := room - page_bytes(addition)) < 0:
+                return
+            top |= addition
+        if "occlusion" in named["method"]:  # Too slow to go on down the list.
+            return

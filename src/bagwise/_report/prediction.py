@@ -1,0 +1,99 @@
+"""The report of ``bagwise predict``: a ranked list whose bags open to their instances."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from bagwise._compute.threads import using_threads
+from bagwise._evaluation.wrappers import fitted_layers, unwrap
+from bagwise._report.details import bag_details
+from bagwise._report.page import clipped, page_bytes, section, write_page
+from bagwise._report.ranking import Ranking
+from bagwise._report.views import rounded
+from bagwise.plots import _HEAT_STOPS
+
+MAX_LISTED = 20_000
+# With the details' share, this keeps a page under 10 MB whatever the ids hold.
+_LIST_BYTES = 1_800_000
+_MAX_CLASSES = 100
+_BINS = 40
+
+
+def write_prediction_report(path: Path, model: Any, X: Any, title: str, target: Any = None) -> None:
+    """Write the ranked bags of `X`. `target` is a class or label to rank by and to explain."""
+    write_page(path, "Predictions", title, [prediction_section(model, X, target)])
+
+
+def prediction_section(model: Any, X: Any, target: Any = None) -> Markup:
+    """The report's body."""
+    bags, estimator = unwrap(model, X)
+    ranking = Ranking.of(model, X, target)
+    group = next((name for name in ("group", "entity") if name in bags.bag_info), None)
+    rows = _rows(ranking, bags.ids, bags.sizes, bags.bag_info.get(group or ""))
+    with using_threads(getattr(estimator, "n_jobs", None)):
+        details, scales = bag_details(estimator, bags, ranking, ranking.order[: len(rows)])
+    counts = ranking.marks.sum(axis=0).tolist()
+    commonest = sorted(range(len(counts)), key=lambda column: -counts[column])[:_MAX_CLASSES]
+    histogram = _histogram(ranking)
+    data = {
+        "range": (histogram["low"], histogram["high"]),
+        "kind": ranking.kind,
+        "positive": ranking.positive,
+        "rows": rows,
+        "details": details,
+        "scales": scales,
+        "heat": _HEAT_STOPS,
+        "hasGroups": group is not None,
+    }
+    return section(
+        "prediction.html",
+        data=data,
+        ranking=ranking,
+        n_bags=len(bags),
+        n_instances=bags.n_instances,
+        model=type(estimator).__name__,
+        threshold=_threshold(model),
+        group=group,
+        classes=[(column, ranking.names[column], counts[column]) for column in commonest],
+        counts=counts,
+        histogram=histogram,
+    )
+
+
+def _rows(ranking: Ranking, ids: Any, sizes: Any, groups: Any) -> list[dict[str, Any]]:
+    """The list's rows, in the order in which bags are given room."""
+    rows, room, ranks = [], _LIST_BYTES, ranking.ranks
+    for bag in ranking.order[:MAX_LISTED].tolist():
+        classes = np.flatnonzero(ranking.marks[bag]).tolist()
+        row = {
+            "rank": int(ranks[bag]),
+            "id": clipped(ids[bag]),
+            "value": rounded(ranking.values[bag], digits=7),
+            "size": int(sizes[bag]),
+            "classes": classes,
+            "label": clipped("; ".join(ranking.names[column] for column in classes)),
+        }
+        if groups is not None:
+            row["group"] = clipped(groups[bag])
+        if (room := room - page_bytes(row)) < 0:
+            break
+        rows.append(row)
+    return rows
+
+
+def _threshold(model: Any) -> float | None:
+    """The threshold that was chosen for two classes, if one was."""
+    chosen = (getattr(layer, "threshold_", None) for layer in fitted_layers(model)[:-1])
+    return next((value for value in chosen if isinstance(value, float)), None)
+
+
+def _histogram(ranking: Ranking) -> dict[str, Any]:
+    """How the values of all bags are spread, listed or not."""
+    values = ranking.values[np.isfinite(ranking.values)]
+    counts, edges = np.histogram(values, _BINS, None if ranking.kind == "regression" else (0, 1))
+    # On a linear scale, the few bags that matter would vanish beside the many.
+    heights = np.sqrt(counts / max(counts.max(), 1))
+    bars = zip(edges[:-1], edges[1:], counts.tolist(), heights, strict=True)
+    return {"bars": list(bars), "low": float(edges[0]), "high": float(edges[-1])}
