@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 import bagwise as bw
+from bagwise._models.calibration import has_rare_class
 from bagwise._models.folds import held_out
 from bagwise._models.prototypes.points import Points
 from bagwise._models.prototypes.sampling import limited
@@ -102,7 +105,30 @@ def test_work_that_would_not_fit_is_refused(name, monkeypatch):
         getattr(bw, name)().fit(*planted(100, size=2)[:2])
 
 
-@pytest.mark.parametrize(("columns", "starts"), [([0, 3], [0, 2]), ([0, 1], [0, 2, 1, 2])])
-def test_damaged_points_are_refused(columns, starts):
-    with pytest.raises(ValueError, match="columns|starts"):
-        Points(3, np.ones(2), np.array(columns), np.array(starts))
+@pytest.mark.parametrize("matrix", [np.ones(2), np.ones((0, 2)), sparse.eye(2, dtype=int), None])
+def test_damaged_points_are_refused(matrix):
+    with pytest.raises(ValueError, match="matrix|no points"):
+        Points(matrix)
+
+
+@pytest.mark.parametrize("name", ["MILES", "CitationKNN"])
+def test_a_single_group_is_announced_and_does_not_spoil_the_held_out_scores(name):
+    bags, y, _ = planted(40, shift=2.0)
+    with pytest.warns(Note, match="one group"):
+        grouped = getattr(bw, name)().fit(bags, y, groups=np.zeros(40))
+    np.testing.assert_allclose(
+        grouped.held_out_scores_, getattr(bw, name)().fit(bags, y).held_out_scores_
+    )
+
+
+def test_a_class_is_rare_by_its_bags_or_by_its_weight():
+    even, skewed = task_for(np.arange(20) % 2), task_for(np.arange(20) < 2)
+    assert not has_rare_class(even)
+    assert not has_rare_class(task_for(np.ones(20)))
+    assert has_rare_class(replace(even, weights=np.where(even.y > 0, 1.0, 9.0)))
+    assert has_rare_class(replace(skewed, weights=np.where(skewed.y > 0, 9.0, 1.0)))
+
+
+def test_scores_that_say_nothing_give_a_rare_class_its_share():
+    bags, y = np.ones((50, 2, 3)), np.arange(50) < 5
+    np.testing.assert_allclose(bw.ISMIL().fit(bags, y).predict_proba(bags)[:, 1], 0.1, atol=0.02)

@@ -26,7 +26,7 @@ from bagwise._persistence.model_file import VERSION
 
 FOLDER = Path(__file__).parent / f"v{VERSION}"
 N_BAGS, SIZE = 36, 3
-SMALL = {"n_estimators": 5, "n_components": 6, "n_prototypes": 6, "n_starts": 2, "cv": 2}
+SMALL = {"n_estimators": 5, "n_components": 6, "n_prototypes": 6, "n_init": 2, "cv": 2}
 METHODS = ("predict", "predict_proba", "decision_function", "instance_scores", "transform")
 WORDS = ["river", "stone", "cloud", "garden", "engine", "market", "letter", "window"]
 

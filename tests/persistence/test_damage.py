@@ -133,6 +133,7 @@ def test_a_missing_or_repeated_part(files, refused):
         (0, "columns", 0, 1, "columns"),
         (0, "leaves", ..., np.nan, "NaN"),
         (0, "slopes_", 0, -1, "slope"),
+        (0, "slopes_", 0, np.inf, "slope"),
         (1, "indices", 0, 3, "sparse"),
         (1, "indptr", 1, 10**6, "sparse"),
         (1, "counts", 0, 1, "support vectors"),
@@ -177,6 +178,13 @@ def test_only_fitted_attributes_are_set(files, refused, name):
     manifest, arrays = unpack(files[0])
     manifest["model"]["attributes"][name] = 1
     refused((manifest, arrays), "not the name of a fitted attribute")
+
+
+def test_offsets_whose_differences_wrap_round(tmp_path, refused):
+    bw.save(make.fitted("bags", bw.CitationKNN()), tmp_path / "m")
+    manifest, arrays = unpack(tmp_path / "m")
+    arrays[member(manifest, "offsets")][1:3] = 2**63 - 1, -2
+    refused((manifest, arrays), "offsets holds an index outside")
 
 
 def test_seeded_damage_gives_a_value_error_or_a_working_model(files, tmp_path):

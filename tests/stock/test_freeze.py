@@ -174,7 +174,7 @@ def test_categorical_splits(same):
         lightgbm.LGBMRegressor(**LGBM).fit(X, y, categorical_feature=[1]),
     ]
     for model in models:
-        assert len(same(model, rows).core.members)
+        assert len(same(model, rows).core.set_values)
 
 
 def test_booster_with_its_own_objective_and_a_best_iteration(same):

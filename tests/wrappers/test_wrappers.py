@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -140,6 +141,15 @@ def test_rare_positives_are_found_at_the_default_threshold():
     assert found[new_y == 1].mean() >= 0.7 and (found == new_y).mean() > 0.97
     plain = model.set_params(adjust_threshold=False).fit(bags, y).predict(new)
     assert plain[new_y == 1].mean() < 0.5
+
+
+def test_a_curve_fitted_out_of_fold_is_not_steepened_on_the_training_bags():
+    bags, y, _ = planted(100, 5, 30, shift=3, share=0.15)
+    new, new_y, _ = planted(1000, 5, 30, shift=3, share=0.15, seed=1)
+    model = bw.PooledClassifier(SVC(C=100)).fit(bags, y)
+    chances = model.predict_proba(new)[:, 1]
+    np.testing.assert_allclose(chances, expit(model.decision_function(new)))
+    assert abs(chances.mean() - new_y.mean()) < 0.05
 
 
 def test_contributions_add_up_to_the_instance_score():

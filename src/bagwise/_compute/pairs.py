@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from bagwise._bags.bags import Bags
-from bagwise._bags.bags import singletons as singletons
 from bagwise._bags.matrices import dense, row_range
 from bagwise._compute.blas import serial_blas
 from bagwise._compute.threads import map_threads

@@ -16,15 +16,17 @@ _ZERO = float(np.float32(1e-35))  # LightGBM's bound on what counts as zero.
 
 
 @inline
-def _goes_right(value: float, threshold: float, flags: int, sets: Array, members: Array) -> bool:
+def _goes_right(
+    value: float, threshold: float, flags: int, set_offsets: Array, set_values: Array
+) -> bool:
     missing_right = not flags & MISSING_LEFT
     if value != value or (flags & ZERO_IS_MISSING and abs(value) <= _ZERO):
         return missing_right
     if not flags & CATEGORICAL:
         return value > threshold
     level = np.trunc(value) if flags & WHOLE else value
-    for place in range(sets[int(threshold)], sets[int(threshold) + 1]):
-        if members[place] == level:
+    for place in range(set_offsets[int(threshold)], set_offsets[int(threshold) + 1]):
+        if set_values[place] == level:
             return not missing_right
     return missing_right
 
@@ -36,8 +38,8 @@ def add_leaves(
     columns: Array,
     splits: Array,
     thresholds: Array,
-    sets: Array,
-    members: Array,
+    set_offsets: Array,
+    set_values: Array,
     leaves: Array,
     out: Array,
 ) -> None:
@@ -61,7 +63,7 @@ def add_leaves(
                     value, flags = tile[row, np.uint32(splits[node, FEATURE])], splits[node, FLAGS]
                     right = value > thresholds[node]
                     if flags > MISSING_LEFT or value != value:
-                        right = _goes_right(value, thresholds[node], flags, sets, members)
+                        right = _goes_right(value, thresholds[node], flags, set_offsets, set_values)
                     child = splits[node, np.uint32(LEFT + right)]
                     at[row], active[n_kept] = child, row
                     n_kept = np.uint32(n_kept + (child >= 0))

@@ -35,15 +35,15 @@ _DENSITY_NEIGHBORS = 10
 @saveable("box_scorer")
 @dataclass(frozen=True)
 class BoxScorer(Scorer):
-    """How deep an instance lies in a box over some of `width` features; below 0 outside it."""
+    """How deep an instance lies in a box over some of the features; below 0 outside it."""
 
-    width: int
+    n_features: int
     features: Array
     low: Array
     high: Array
 
     def __post_init__(self) -> None:
-        expect_indices(self.features, "features", self.width)
+        expect_indices(self.features, "features", self.n_features)
         expect_array(self.low, "low", "f", len(self.features))
         expect_array(self.high, "high", "f", len(self.features))
         check_number(len(self.features), "The number of features", at_least=1)
@@ -52,7 +52,7 @@ class BoxScorer(Scorer):
         return np.maximum.reduceat(self.instance_scores(bags), bags.offsets[:-1])
 
     def instance_scores(self, bags: Bags) -> Array:
-        values = dense(joined(bags, self.width).instances[:, self.features])
+        values = dense(joined(bags, self.n_features).instances[:, self.features])
         return np.minimum(values - self.low, self.high - values).min(axis=1)
 
 
@@ -74,16 +74,18 @@ class APR(HeldOutClassifier):
         A kernel at the centre of a side has this share of its mass on that side.
     epsilon : float, default=0.01
         The share of the density of positive instances that stays outside each widened side.
-    init : {"best", "minimax", "outliers"}, default="best"
+    init : {"auto", "minimax", "outliers"}, default="auto"
         "minimax" is the paper's search. It misses a concept that is wider than the background, so
         "outliers" first cuts each positive bag down to one instance that is unlike the negative
-        ones. "best" keeps whichever ranks the training bags better.
+        ones. "auto" keeps whichever ranks the training bags better.
     max_bags : int, default=400
+        With more training bags than this, the model learns from a sample.
     max_instances : int, default=10000
-        With more training bags or instances than this, the model learns from a sample.
+        The same for instances.
     adjust_threshold : bool, default=True
         If a class has under a fifth of the bags or weight, move 0 to held-out scores' even odds.
     standardize : bool, default=True
+        Standardise the features. Mostly-zero data is scaled but not centred.
     class_weight, pos_label, n_jobs, random_state
         As for every classifier. Weights count in the choice of features and of the search, not
         in growing the box.
@@ -97,7 +99,7 @@ class APR(HeldOutClassifier):
     margin: float = 1.0
     tau: float = 0.999
     epsilon: float = 0.01
-    init: str = "best"
+    init: str = "auto"
     max_bags: int = 400
     max_instances: int = 10_000
     standardize: bool = True
@@ -108,7 +110,7 @@ class APR(HeldOutClassifier):
         check_number(self.margin, "margin", at_least=0)
         check_number(self.tau, "tau", above=0, at_most=1 - 1e-12)
         check_number(self.epsilon, "epsilon", above=0, at_most=1)
-        check_choice(self.init, "init", ("best", "minimax", "outliers"))
+        check_choice(self.init, "init", ("auto", "minimax", "outliers"))
         check_number(self.max_bags, "max_bags", at_least=2, whole=True)
         check_number(self.max_instances, "max_instances", at_least=2, whole=True)
 
@@ -130,7 +132,7 @@ class APR(HeldOutClassifier):
             scores = fitted[init].bag_scores(bags).round(9)
             return round(roc_auc_score(task.y, scores, sample_weight=task.weights), 9)
 
-        inits = ("minimax", "outliers") if self.init == "best" else (self.init,)
+        inits = ("minimax", "outliers") if self.init == "auto" else (self.init,)
         fitted = {init: fit(init, np.arange(len(bags))) for init in inits}
         init = max(inits, key=merit)
         box = fitted[init]

@@ -86,7 +86,7 @@ class BagEstimator(BaseEstimator):
         """Forget the last fit, so that one that fails cannot leave a mix of two."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        return _some_bags(X)
+        return some_bags(X)
 
     def _learn_input(self, bags: Bags) -> tuple[Bags, Standardizer | None]:
         traits = self._traits
@@ -125,7 +125,7 @@ class BagEstimator(BaseEstimator):
         """A column per target, computed block by block."""
         check_is_fitted(self, "scorers_")
         with using_threads(self.n_jobs):
-            bags = self._encode(_some_bags(X))
+            bags = self._encode(some_bags(X))
             score = partial(_check_and_score, self.scorers_, method, self._traits, self.scaler_)
             return concatenate_blocks(score, bags, keep_half=self._traits.scaling == "folded")
 
@@ -135,7 +135,7 @@ class BagEstimator(BaseEstimator):
         Scores are comparable across bags, and higher means more evidence for `positive_class_`
         (or for a high target). With over two classes or several labels, each has a column.
         """
-        bags = _some_bags(X)
+        bags = some_bags(X)
         scores = self._scores(bags, "instance_scores")
         return np.split(scores[:, 0] if scores.shape[1] == 1 else scores, bags.offsets[1:-1])
 
@@ -184,7 +184,8 @@ def _check_and_score(
     return score_block(scorers, method, block if scaler is None else scaler.apply(block))
 
 
-def _some_bags(X: Any) -> Bags:
+def some_bags(X: Any) -> Bags:
+    """`X` as at least one bag."""
     bags = as_bags(X)
     if not len(bags):
         raise ValueError("There are no bags: give at least one.")

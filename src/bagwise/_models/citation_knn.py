@@ -13,14 +13,14 @@ from bagwise._compute.pairs import closest_pairs, farthest_gaps, in_runs
 from bagwise._models.base import Traits
 from bagwise._models.folds import Dealer
 from bagwise._models.prototypes.held_out import HeldOutClassifier
-from bagwise._models.prototypes.points import Points, expect_offsets, joined, total_variance
+from bagwise._models.prototypes.points import Points, joined, total_variance
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
 from bagwise._support.checks import check_choice, check_number
 from bagwise._support.memory import require_memory
 from bagwise._support.messages import note
 from bagwise._support.parameters import parameters
-from bagwise._support.saveable import expect_array, saveable
+from bagwise._support.saveable import expect_array, expect_indices, saveable
 from bagwise._support.typing import Array
 
 _METRICS = ("closest", "hausdorff")
@@ -45,8 +45,8 @@ class CitationScorer(Scorer):
     rounding: float
 
     def __post_init__(self) -> None:
-        expect_offsets(self.offsets, "offsets", len(self.points))
-        expect_array(self.votes, "votes", "f", len(self.offsets) - 1, None)
+        expect_indices(self.offsets, "offsets", len(self.points) + 1)
+        expect_array(self.votes, "votes", "f", len(self._known), None)
         expect_array(self.reach, "reach", "f", len(self.votes))
         check_number(self.n_neighbors, "n_neighbors", at_least=1, whole=True)
         check_choice(self.metric, "metric", _METRICS)
@@ -54,6 +54,7 @@ class CitationScorer(Scorer):
 
     @cached_property
     def _known(self) -> Bags:
+        """The training bags; making them checks the offsets."""
         return Bags(self.points.matrix, self.offsets)
 
     def bag_scores(self, bags: Bags) -> Array:
@@ -110,11 +111,13 @@ class CitationKNN(HeldOutClassifier):
         is blind when all bags share a background, so "auto" leaves it, with a note, if the other is
         far better in leave-one-out. Without `standardize`, "auto" is the closest pair.
     max_instances : int, default=20000
+        With more training instances than this, the model keeps a sample.
     max_bags : int, default=4000
-        With more training instances or bags than this, the model keeps a sample.
+        The same for bags.
     adjust_threshold : bool, default=True
         If a class has under a fifth of the bags or weight, move 0 to held-out scores' even odds.
     standardize : bool, default=True
+        Standardise the features. Mostly-zero data is scaled but not centred.
     class_weight, pos_label, n_jobs, random_state
         As for every classifier. Weights multiply votes.
 

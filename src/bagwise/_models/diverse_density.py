@@ -25,11 +25,13 @@ class DiverseDensity(ConceptClassifier):
     tol : float, default=0.001
         Stop when a step lowers the negative log-likelihood by less than this share.
     max_bags : int, default=2000
+        With more training bags than this, the model learns from a sample.
     max_instances : int, default=50000
-        With more training bags or instances than this, the model learns from a sample.
+        The same for instances.
     adjust_threshold : bool, default=True
         If a class has under a fifth of the bags or weight, move 0 to held-out scores' even odds.
     standardize : bool, default=True
+        Standardise the features. Mostly-zero data is scaled but not centred.
     class_weight, pos_label, n_jobs, random_state
         As for every classifier.
 

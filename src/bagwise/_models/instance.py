@@ -72,19 +72,17 @@ class InstanceClassifier(BagClassifier):
     estimator : classifier, default LogisticRegression(max_iter=1000)
         It is cloned, and any `random_state` in it that is None is set from ours. It sees each
         instance followed by any bag features, and one class against the rest at a time.
-    pooling : str or BagFunction, default "max"
-    adjust_threshold : bool, default True
+    pooling : str or BagFunction, default="max"
+        How the scores of a bag's instances become its own.
+    adjust_threshold : bool, default=True
         Most instances of a positive bag are mislabelled, so the estimator's own threshold tends
         to call every large bag positive. This fits a logistic curve to the pooled scores of the
         training bags instead: out of three folds, unless the estimator is linear and has ample
         instances.
-    standardize : bool, default True
-    class_weight : dict or "balanced", optional
-        Like `sample_weight`, it needs an estimator whose `fit` takes sample weights.
-    pos_label : label, optional
-        Which of two classes holds the witnesses.
-    n_jobs : int, optional
-    random_state : int or None, default 0
+    standardize : bool, default=True
+        Standardise the features. Mostly-zero data is scaled but not centred.
+    class_weight, pos_label, n_jobs, random_state
+        As for every classifier. Weights need an estimator whose `fit` takes `sample_weight`.
 
     Attributes
     ----------

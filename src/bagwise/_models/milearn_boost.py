@@ -11,13 +11,13 @@ from bagwise._bags.bags import Bags
 from bagwise._compute.passes import map_blocks
 from bagwise._compute.summaries import require_finite
 from bagwise._compute.threads import using_threads
-from bagwise._models.base import _some_bags
+from bagwise._models.base import some_bags
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
 from bagwise._models.weak.boosting import boost, rounds_for_margin
-from bagwise._models.weak.options import SWITCH, WeakLearnerClassifier
+from bagwise._models.weak.options import WeakLearnerClassifier
 from bagwise._models.weak.vote import Vote
-from bagwise._support.checks import check_choice, check_number
+from bagwise._support.checks import check_flag, check_number
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array
@@ -76,6 +76,8 @@ class MILearnBoost(WeakLearnerClassifier):
     margin_ : float
         The L1 margin: the smallest product of label and score over the training bags.
 
+    Notes
+    -----
     With over two classes, each attribute is a list with an entry per class.
     """
 
@@ -92,7 +94,7 @@ class MILearnBoost(WeakLearnerClassifier):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice(self.signed, "signed", SWITCH)
+        check_flag(self.signed, "signed")
         check_number(self.learning_rate, "learning_rate", above=0, at_most=1)
         if self.n_prototypes is not None:
             check_number(self.n_prototypes, "n_prototypes", at_least=0, whole=True)
@@ -148,7 +150,7 @@ class MILearnBoost(WeakLearnerClassifier):
         """`decision_function` after each round; a class that stopped early keeps its last score."""
         check_is_fitted(self, "scorers_")
         with using_threads(self.n_jobs):
-            blocks = list(map_blocks(partial(_stages, self.scorers_), self._encode(_some_bags(X))))
+            blocks = list(map_blocks(partial(_stages, self.scorers_), self._encode(some_bags(X))))
         columns = [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
         for done in range(max(column.shape[1] for column in columns)):
             scores = np.column_stack([c[:, min(done, c.shape[1] - 1)] for c in columns])

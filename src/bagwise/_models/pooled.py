@@ -200,22 +200,18 @@ class PooledClassifier(_Pooled, BagClassifier):
     ----------
     estimator : classifier, default 300 extra trees
         It is cloned, and any `random_state` in it that is None is set from ours.
-    features : str or sequence of str, default ("min", "max", "mean")
+    features : str or sequence of str, default=("min", "max", "mean")
         Statistics per column, from ``"min"``, ``"max"``, ``"mean"``, ``"std"`` and ``"global"``
         (the bag's global features, or else its mean), and ``"size"``, the number of instances.
         The wrapped model sees them in this order, followed by any bag features.
-    standardize : bool, default True
+    standardize : bool, default=True
         Standardise the statistics. Those of mostly-zero data are scaled but not centred.
-    adjust_threshold : bool, default True
+    adjust_threshold : bool, default=True
         If one of two classes, or a label, has under a fifth of the bags or of their weight, pass
         the scores through a logistic curve fitted out of three folds. A forest ranks rare bags
         well but seldom gives one a probability above one half.
-    class_weight : dict or "balanced", optional
-        Like `sample_weight`, it needs an estimator whose `fit` takes sample weights.
-    pos_label : label, optional
-        Which of two classes holds the witnesses.
-    n_jobs : int, optional
-    random_state : int or None, default 0
+    class_weight, pos_label, n_jobs, random_state
+        As for every classifier. Weights need an estimator whose `fit` takes `sample_weight`.
 
     Attributes
     ----------
@@ -245,10 +241,11 @@ class PooledClassifier(_Pooled, BagClassifier):
 
     def _finish(self, scorers: list[Scorer], bags: Bags, task: Task) -> None:
         scorer: Any = scorers[0]
-        if any(isinstance(head, Head) and head.response == "margins" for head in scorer.heads):
+        ready = [not isinstance(head, Head) or head.gives_log_odds for head in scorer.heads]
+        self.slopes_ = np.ones(task.targets.shape[1])
+        if not all(ready):
             super()._finish(scorers, bags, task)
-        else:
-            self.slopes_ = np.ones(task.targets.shape[1])
+            self.slopes_ = np.where(ready, 1.0, self.slopes_)
 
 
 @saveable("PooledRegressor")

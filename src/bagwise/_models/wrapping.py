@@ -28,6 +28,7 @@ from bagwise._support.typing import Array, Matrix
 _LEAST_PROBABILITY = 1e-7
 _ABSENT_CLASS = -1e3
 _PROBE_ROWS = 64
+_WITHOUT_WEIGHTS = "leave out sample_weight and class_weight, or wrap another model"
 
 
 @saveable("stock_head")
@@ -59,6 +60,11 @@ class Head:
             with suppress(CannotFreeze):
                 return freeze(self.model)
         return self.model
+
+    @property
+    def gives_log_odds(self) -> bool:
+        """Whether a classifier's scores are log-odds, its own or by a fitted curve."""
+        return self.response != "margins" or (self.slope, self.offset) != (1, 0)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_predictor"}
@@ -128,35 +134,33 @@ def prepared(estimator: Any, rng: np.random.Generator, labels: Sequence[Any] | N
 
 def fit_head(model: Any, rows: Matrix, y: Array, weights: Array, n_classes: int = 0) -> Head:
     """Fit `model` in place, on codes if there are classes and on values otherwise."""
-    takes_sparse = _takes_sparse(model)
-    if sparse.issparse(rows) and not takes_sparse:
+    if sparse.issparse(rows) and not takes_sparse(model):
         require_memory(
             rows.shape[0] * rows.shape[1] * rows.dtype.itemsize,
             f"The dense matrix for {type(model).__name__}",
             "wrap a model that takes sparse input",
         )
         rows = dense(rows)
-    options = {} if (weights == 1).all() else {_weight_keyword(model): weights}
+    options = {} if (weights == 1).all() else {weight_keyword(model): weights}
     model.fit(rows, y, **options)
     response = _response(model, rows[:_PROBE_ROWS]) if n_classes else "values"
-    return Head(model, response, n_classes, takes_sparse)
+    return Head(model, response, n_classes, takes_sparse(model))
 
 
-def _takes_sparse(model: Any) -> bool:
+def takes_sparse(model: Any) -> bool:
+    """Whether `model` declares that it takes sparse rows."""
     return bool(get_tags(model).input_tags.sparse)
 
 
-def _weight_keyword(model: Any) -> str:
+def weight_keyword(model: Any, remedy: str = _WITHOUT_WEIGHTS) -> str:
+    """The name under which `model.fit` takes sample weights; a ValueError if it takes none."""
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
-        return f"{name}__{_weight_keyword(last)}"
+        return f"{name}__{weight_keyword(last, remedy)}"
     if hasattr(model, "refit") and hasattr(model, "estimator"):  # A search passes keywords on.
-        return _weight_keyword(model.estimator)
+        return weight_keyword(model.estimator, remedy)
     if not has_fit_parameter(model, "sample_weight"):
-        raise ValueError(
-            f"{type(model).__name__} takes no sample_weight: leave out sample_weight and "
-            "class_weight, or wrap another model."
-        )
+        raise ValueError(f"{type(model).__name__} takes no sample_weight: {remedy}.")
     return "sample_weight"
 
 

@@ -113,8 +113,10 @@ def _check_classes(model: Any) -> None:
     expect_array(model.classes_, "classes_", "biufUSOMm", None)
     labels, is_binary = model.classes_.tolist(), model.target_kind_ == "binary"
     expect_array(model.slopes_, "slopes_", "f", 1 if is_binary else len(labels))
-    if len(set(labels)) < max(2, len(labels)) or not (model.slopes_ > 0).all():
-        raise ValueError("its classes repeat, or a slope of their probabilities is not positive")
+    if len(set(labels)) < max(2, len(labels)):
+        raise ValueError("its classes repeat")
+    if not (np.isfinite(model.slopes_) & (model.slopes_ > 0)).all():
+        raise ValueError("a slope of its probabilities is not a positive number")
     if is_binary and (len(labels) != 2 or model.positive_class_ not in labels):
         raise ValueError("its positive class is not one of two classes")
 

@@ -66,6 +66,11 @@ def load(path: PathLike) -> Any:
 
     Loading runs no code from the file, and checks all of it before use.
 
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+
     Returns
     -------
     estimator

@@ -47,7 +47,8 @@ def log_covering_lower_bound(fat: Fat, n_points: int, gamma: float) -> float:
     """Theorem 18: log₂ of the covering number is at least ``fat(16γ) · log(e) / 8``.
 
     `fat` is the fat-shattering dimension of the class to be covered, on bags or on instances,
-    and must not overstate it. The theorem needs `n_points` of at least ``fat(16γ)``.
+    and must not overstate it. The theorem needs `n_points` of at least ``fat(16γ)``, where γ is
+    the cover's scale `gamma`.
     """
     check_number(gamma, "gamma", above=0)
     d = _dimension(fat, 16 * gamma)

@@ -62,7 +62,7 @@ class Complexity:
 
 
 def mileage_complexity(model: MILEAGE | MISVM, X: Any, *, printed: bool = False) -> Complexity:
-    """Theorems 3 and 5 for a fitted `MILEAGE` or `MISVM` of two classes, on the bags `X`.
+    """Theorems 3 and 5 for `model`, a fitted `MILEAGE` or `MISVM` of two classes, on `X`.
 
     The global term is ``(2B/n) sqrt(Σ_i (1 - λ_i)² K(g_i, g_i))``, and the local one is
     ``(2√2 B/n) sqrt(Σ_i λ_i² Σ_j K(x_ij, x_ij))``. With `printed` the latter is the paper's

@@ -1,8 +1,6 @@
 """The space in which instances are compared, and points of it that a model keeps."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,57 +9,35 @@ from bagwise._bags.bags import Bags
 from bagwise._bags.matrices import stack_columns
 from bagwise._compute.summaries import column_moments
 from bagwise._support.checks import check_number
-from bagwise._support.saveable import expect_array, expect_indices, saveable
-from bagwise._support.typing import Array, Matrix
+from bagwise._support.saveable import expect_array, saveable
+from bagwise._support.typing import Matrix
 
 
 @saveable("points")
 @dataclass(frozen=True)
 class Points:
-    """At least one row of a matrix: dense `values`, or the three arrays of a CSR matrix."""
+    """At least one row of a dense or CSR matrix. The loader has checked a sparse one's indices."""
 
-    width: int
-    values: Array
-    columns: Array | None = None
-    starts: Array | None = None
+    matrix: Matrix
 
     def __post_init__(self) -> None:
-        check_number(self.width, "width", at_least=1, whole=True)
-        if self.columns is None or self.starts is None:
-            expect_array(self.values, "values", "f", None, self.width)
-        else:
-            expect_indices(self.columns, "columns", self.width)
-            expect_array(self.values, "values", "f", len(self.columns))
-            expect_indices(self.starts, "starts", len(self.columns) + 1)
-            expect_offsets(self.starts, "starts", len(self.columns), least_step=0)
-        if not len(self) or self.values.dtype not in (np.float32, np.float64):
+        if not sparse.issparse(self.matrix):
+            expect_array(self.matrix, "matrix", "f", None, None)
+        if not all(self.matrix.shape) or self.matrix.dtype not in (np.float32, np.float64):
             raise ValueError("there are no points in single or double precision")
 
     @classmethod
     def of(cls, matrix: Matrix) -> "Points":
         """A copy of `matrix`, which may be a view of the caller's data."""
-        matrix = matrix.copy()
-        if sparse.issparse(matrix):
-            return cls(matrix.shape[1], matrix.data, matrix.indices, matrix.indptr)
-        return cls(matrix.shape[1], matrix)
+        return cls(matrix.copy())
 
-    @cached_property
-    def matrix(self) -> Matrix:
-        """The points, one to a row."""
-        if self.columns is None or self.starts is None:
-            return self.values
-        parts = (self.values, self.columns, self.starts)
-        return sparse.csr_matrix(parts, shape=(len(self.starts) - 1, self.width))
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return int(self.matrix.shape[1])
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
-
-
-def expect_offsets(offsets: Any, name: str, stop: int, least_step: int = 1) -> None:
-    """Require integers that rise from 0 to `stop`."""
-    expect_array(offsets, name, "i", None)
-    if len(offsets) < 2 or offsets[0] or offsets[-1] != stop or np.diff(offsets).min() < least_step:
-        raise ValueError(f"{name} does not rise from 0 to {stop}")
 
 
 def joined(bags: Bags, width: int | None = None) -> Bags:

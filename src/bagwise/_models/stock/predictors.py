@@ -40,7 +40,9 @@ _LINKS: dict[str, Callable[[Array], Array]] = {
 
 
 @dataclass(frozen=True, repr=False)
-class _Predictor(Frozen):
+class Predictor(Frozen):
+    """A frozen model whose arithmetic is one core."""
+
     core: Core
 
     @property
@@ -56,18 +58,18 @@ class _Predictor(Frozen):
 
 @saveable("frozen_classifier")
 @dataclass(frozen=True, repr=False)
-class FrozenClassifier(_Predictor):
+class FrozenClassifier(Predictor):
     """Probabilities are ``link(gain * scores)``; one column of scores speaks for class 1 of two.
 
     Without a `link` there are no probabilities, and without `has_margins` no decision function.
-    One column of scores predicts class 1 above `cut`.
+    One column of scores predicts class 1 above `threshold`.
     """
 
     classes_: Array
     link: str | None
     has_margins: bool = True
     gain: float = 1.0
-    cut: float = 0.0
+    threshold: float = 0.0
 
     _kind = "classifier"
 
@@ -93,12 +95,12 @@ class FrozenClassifier(_Predictor):
         scores = self.core(X)
         if scores.shape[1] == len(self.classes_):
             return self.classes_[scores.argmax(axis=1)]
-        return self.classes_[(scores[:, 0] > self.cut).astype(np.intp)]
+        return self.classes_[(scores[:, 0] > self.threshold).astype(np.intp)]
 
 
 @saveable("frozen_regressor")
 @dataclass(frozen=True, repr=False)
-class FrozenRegressor(_Predictor):
+class FrozenRegressor(Predictor):
     """Predictions are ``link(gain * scores)``; one column comes back 1-D if `flat`."""
 
     link: str = "identity"

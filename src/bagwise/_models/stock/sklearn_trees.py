@@ -54,7 +54,7 @@ def _classic(model: Any) -> Tree:
 def _join(model: Any, trees: list[Tree], base: Any, divisor: float = 1.0) -> TreeEnsemble:
     allow_nan = bool(get_tags(model).input_tags.allow_nan)
     return TreeEnsemble.join(
-        trees, model.n_features_in_, base, divisor=divisor, single=True, allow_nan=allow_nan
+        trees, model.n_features_in_, base, divisor=divisor, float32=True, allow_nan=allow_nan
     )
 
 
@@ -81,7 +81,8 @@ def freeze_gradient_boosting(model: Any) -> Frozen:
         return FrozenRegressor(core)
     gain = 2.0 if model.loss == "exponential" else 1.0
     below_zero = -float(np.finfo(float).tiny)  # Here alone, a score of exactly 0 is class 1.
-    return FrozenClassifier(core, model.classes_, log_odds_link(core), gain=gain, cut=below_zero)
+    link = log_odds_link(core)
+    return FrozenClassifier(core, model.classes_, link, gain=gain, threshold=below_zero)
 
 
 def freeze_adaboost(model: Any) -> Frozen:

@@ -12,9 +12,9 @@ from sklearn.utils.metaestimators import available_if
 
 from bagwise._bags.matrices import dense, offsets_of, row_range
 from bagwise._compute.passes import BLOCK_VALUES
-from bagwise._models.stock.base import CannotFreeze, Core, Frozen, checked_rows, floats
+from bagwise._models.stock.base import CannotFreeze, Core, checked_rows, floats
 from bagwise._models.stock.linear import LinearMap
-from bagwise._models.stock.predictors import FrozenRegressor
+from bagwise._models.stock.predictors import FrozenRegressor, Predictor
 from bagwise._support.checks import check_choice
 from bagwise._support.saveable import expect_array, expect_indices, saveable
 from bagwise._support.typing import Array, Matrix
@@ -89,10 +89,9 @@ class KernelExpansion(Core):
 
 @saveable("frozen_svc")
 @dataclass(frozen=True, repr=False)
-class FrozenSVC(Frozen):
+class FrozenSVC(Predictor):
     """One class against another for each pair; `platt` holds each pair's A and B, if fitted."""
 
-    core: Core
     classes_: Array
     platt: Array | None
     pairwise_margins: bool
@@ -107,16 +106,6 @@ class FrozenSVC(Frozen):
             raise ValueError("the classes do not match the model's outputs")
         if self.platt is not None:
             expect_array(self.platt, "platt", "f", 2, self.core.shape[1])
-
-    @property
-    def n_features_in_(self) -> int:
-        return self.core.shape[0]
-
-    @property
-    def coef_(self) -> Array:
-        """The weights under a linear kernel; other kernels have none."""
-        core: Any = self.core
-        return core.coef
 
     def _pair_margins(self, X: Any) -> Array:
         """Above 0 for the first class of a pair; scikit-learn turns that round for two classes."""

@@ -95,10 +95,10 @@ def _rounds_first() -> bool:
 @saveable("frozen_imputer")
 @dataclass(frozen=True, repr=False)
 class FrozenImputer(Frozen):
-    """`fill` in place of `missing`; then the `kept` columns and a 0/1 mark for each `flagged`."""
+    """`fill` in place of `missing_value`; then the `kept` columns, and marks for the `flagged`."""
 
     fill: Array
-    missing: float
+    missing_value: float
     kept: Array
     flagged: Array
 
@@ -113,7 +113,7 @@ class FrozenImputer(Frozen):
 
     def transform(self, X: Any) -> Matrix:
         given = checked_rows(X, len(self.fill), allow_nan=True)
-        rows: Matrix = dense(given) if self.missing == 0 else given
+        rows: Matrix = dense(given) if self.missing_value == 0 else given
         if sparse.issparse(rows):
             filled, marks = rows.copy(), rows[:, self.flagged]
             blank = self._is_blank(rows.data)
@@ -127,7 +127,7 @@ class FrozenImputer(Frozen):
         return stack_columns([filled[:, self.kept], marks])
 
     def _is_blank(self, values: Array) -> Array:
-        return np.isnan(values) if np.isnan(self.missing) else values == self.missing
+        return np.isnan(values) if np.isnan(self.missing_value) else values == self.missing_value
 
 
 def freeze_imputer(model: Any) -> FrozenImputer:

@@ -16,8 +16,8 @@ from bagwise._support.saveable import expect_array, expect_indices, saveable
 from bagwise._support.typing import Array
 
 _DTYPES = {
-    **dict.fromkeys(("roots", "columns", "splits", "sets"), np.int32),
-    **dict.fromkeys(("thresholds", "members", "leaves", "base"), np.float64),
+    **dict.fromkeys(("roots", "columns", "splits", "set_offsets"), np.int32),
+    **dict.fromkeys(("thresholds", "set_values", "leaves", "base"), np.float64),
 }
 
 
@@ -44,7 +44,7 @@ class Tree:
 class TreeEnsemble(Core):
     """``base + (sum of each tree's leaf) / divisor``; `frozen_trees` explains the arrays.
 
-    With `single`, rows are rounded to float32 first, as scikit-learn's classic trees do.
+    With `float32`, rows are rounded to float32 first, as scikit-learn's classic trees do.
     """
 
     n_features: int
@@ -52,25 +52,25 @@ class TreeEnsemble(Core):
     columns: Array
     splits: Array
     thresholds: Array
-    sets: Array
-    members: Array
+    set_offsets: Array
+    set_values: Array
     leaves: Array
     base: Array
     divisor: float
-    single: bool
+    float32: bool
     allow_nan: bool
 
     def __post_init__(self) -> None:
         expect_array(self.splits, "splits", "i", None, 4)
         expect_array(self.thresholds, "thresholds", "f", len(self.splits))
-        expect_array(self.members, "members", "f", None)
+        expect_array(self.set_values, "set_values", "f", None)
         expect_array(self.leaves, "leaves", "f", None, None)
         expect_array(self.base, "base", "f", None)
         expect_indices(self.roots, "roots", len(self.splits), -len(self.leaves))
         expect_indices(self.columns, "columns", len(self.base) - self.leaves.shape[1] + 1)
         expect_indices(self.splits[:, FEATURE], "splits", self.n_features)
         expect_indices(self.splits[:, FLAGS], "flags", 16)
-        expect_indices(self.sets, "sets", len(self.members) + 1)
+        expect_indices(self.set_offsets, "set_offsets", len(self.set_values) + 1)
         if any(getattr(self, name).dtype != dtype for name, dtype in _DTYPES.items()):
             raise ValueError("an array of the trees has the wrong precision")
         if len(self.columns) != len(self.roots) or not self.divisor > 0:
@@ -80,7 +80,7 @@ class TreeEnsemble(Core):
             if ((children >= 0) & (children <= np.arange(len(children)))).any():
                 raise ValueError("a tree has a cycle: a split must come before its children")
         numbers = self.thresholds[self.splits[:, FLAGS] & CATEGORICAL != 0]
-        if not ((numbers >= 0) & (numbers < len(self.sets) - 1)).all():
+        if not ((numbers >= 0) & (numbers < len(self.set_offsets) - 1)).all():
             raise ValueError("a categorical split has no set of values")
 
     @classmethod
@@ -91,7 +91,7 @@ class TreeEnsemble(Core):
         base: Any,
         *,
         divisor: float = 1.0,
-        single: bool = False,
+        float32: bool = False,
         allow_nan: bool = True,
     ) -> "TreeEnsemble":
         """The trees end to end."""
@@ -119,7 +119,7 @@ class TreeEnsemble(Core):
             floats(np.concatenate([tree.leaves for tree in trees] or [np.zeros((0, 1))])),
             floats(base),
             float(divisor),
-            single,
+            float32,
             allow_nan,
         )
 
@@ -145,8 +145,8 @@ class TreeEnsemble(Core):
         for start in range(0, len(out), step):
             part = dense(row_range(rows, start, min(start + step, len(out))))
             with np.errstate(over="ignore"):
-                part = np.ascontiguousarray(part, np.float32 if self.single else None)
-            tests = (splits, self.thresholds, self.sets, self.members)
+                part = np.ascontiguousarray(part, np.float32 if self.float32 else None)
+            tests = (splits, self.thresholds, self.set_offsets, self.set_values)
             add_leaves(part, self.roots, self.columns, *tests, self.leaves, out[start:][:step])
         return self.base + out / self.divisor
 

@@ -67,7 +67,7 @@ def _next_hypothesis(
 ) -> tuple[Choice, float]:
     """The round's hypothesis and the sign of its weight."""
     choice = learner(weights, rng)
-    if rng and learner.settings.feature_share < 1 and learner._merit(choice) <= NO_EDGE:
+    if rng and learner.settings.feature_share < 1 and learner.merit(choice) <= NO_EDGE:
         choice = learner(weights)  # An unlucky sample of features is no reason to stop.
     return choice, -1.0 if learner.settings.signed and choice.edge < 0 else 1.0
 

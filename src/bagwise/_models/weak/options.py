@@ -1,5 +1,6 @@
 """The parameters that `MILearn` and `MILearnBoost` share, and the weak learner that they name."""
 
+from dataclasses import field
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,22 +12,22 @@ from bagwise._bags.functions import BagFunction
 from bagwise._models.base import Traits
 from bagwise._models.classifier import BagClassifier
 from bagwise._models.task import Task
-from bagwise._models.weak.stock import StockLearner, weight_parameter
+from bagwise._models.weak.stock import StockLearner
 from bagwise._models.weak.stumps import StumpLearner
 from bagwise._models.weak.vote import Record, Settings, Vote, WeakLearner
-from bagwise._models.wrapping import code_labels, prepared
-from bagwise._support.checks import check_choice, check_number
+from bagwise._models.wrapping import code_labels, prepared, weight_keyword
+from bagwise._support.checks import check_flag, check_number
 from bagwise._support.parameters import parameters
 
-SWITCH = (True, False, np.True_, np.False_)
 _STUMPS = ("stump", "one_sided_stump")
+_NEEDS_WEIGHTS = "MILearn needs a classifier that does, such as a tree or LogisticRegression"
 
 
 @parameters
 class WeakLearnerClassifier(BagClassifier):
     """The base of the two estimators that are built on Algorithm 1."""
 
-    estimator: Any = None
+    estimator: Any = field(default=None, kw_only=False)
     raise_edge: bool = True
     pooling: str | BagFunction = "max"
     real_valued: bool = False
@@ -45,7 +46,7 @@ class WeakLearnerClassifier(BagClassifier):
 
     def _check_parameters(self) -> None:
         for name in ("raise_edge", "real_valued", "standardize"):
-            check_choice(getattr(self, name), name, SWITCH)
+            check_flag(getattr(self, name), name)
         check_number(self.n_refits, "n_refits", at_least=0, whole=True)
         BagFunction.parse(self.pooling)
         learner = self._instance_learner
@@ -54,7 +55,7 @@ class WeakLearnerClassifier(BagClassifier):
             and hasattr(learner, "predict")
             and not is_regressor(learner)
         ):
-            weight_parameter(learner)
+            weight_keyword(learner, _NEEDS_WEIGHTS)
         elif not (isinstance(learner, str) and learner in _STUMPS):
             raise ValueError(
                 f"estimator must be 'stump', 'one_sided_stump' or a scikit-learn classifier, "
@@ -77,7 +78,7 @@ class WeakLearnerClassifier(BagClassifier):
             task.y,
             settings,
             partial(prepared, learner, task.rng, code_labels(self, task)),
-            real=bool(self.real_valued),
+            real_valued=bool(self.real_valued),
             standardize=bool(self.standardize),
             n_refits=self.n_refits,
         )

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from bagwise._bags.bags import Bags
-from bagwise._bags.matrices import dense, stack_columns
+from bagwise._bags.matrices import dense
+from bagwise._models.prototypes.points import joined
 from bagwise._models.weak.levels import Steps, bag_levels
 from bagwise._models.weak.table import SortedColumns
 from bagwise._models.weak.vote import Choice, Record, Settings, Vote, WeakLearner, smooth_step
-from bagwise._models.wrapping import _takes_sparse, _weight_keyword
+from bagwise._models.wrapping import takes_sparse, weight_keyword
 from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.checks import check_choice, check_number
 from bagwise._support.memory import require_memory
@@ -26,7 +27,7 @@ _LIGHTEST = 1e-12
 @saveable("stock_hypothesis")
 @dataclass(frozen=True)
 class StockHypothesis:
-    """A classifier's score against a threshold: its sign, or if `real` clipped to ±1.
+    """A classifier's score against a threshold: its sign, or if `real_valued` clipped to ±1.
 
     Without a `model` it is the constant +1. `columns`, if given, are all that the model sees.
     """
@@ -34,7 +35,7 @@ class StockHypothesis:
     model: Any = None
     method: str = "predict"
     columns: Array | None = None
-    real: bool = False
+    real_valued: bool = False
     threshold: float = 0.0
     width: float = 1.0
 
@@ -55,7 +56,9 @@ class StockHypothesis:
 
     def values(self, distances: Array) -> Array:
         """The hypothesis itself, in [-1, 1]."""
-        return np.clip(distances, -1, 1) if self.real else np.where(distances > 0, 1.0, -1.0)
+        if self.real_valued:
+            return np.clip(distances, -1, 1)
+        return np.where(distances > 0, 1.0, -1.0)
 
 
 @saveable("stock_vote")
@@ -65,7 +68,7 @@ class StockVote(Vote):
 
     scaler: Standardizer | None
     takes_sparse: bool
-    n_columns: int
+    n_features: int
     hypotheses: list[StockHypothesis]
 
     def __post_init__(self) -> None:
@@ -74,7 +77,7 @@ class StockVote(Vote):
             if not isinstance(hypothesis, StockHypothesis):
                 raise ValueError("a stock vote holds something other than hypotheses")
             if hypothesis.columns is not None:
-                expect_indices(hypothesis.columns, "columns", self.n_columns)
+                expect_indices(hypothesis.columns, "columns", self.n_features)
 
     def votes(self, bags: Bags) -> Iterator[tuple[slice, Array]]:
         matrix = self._matrix(bags)
@@ -91,20 +94,9 @@ class StockVote(Vote):
 
     def _matrix(self, bags: Bags) -> Matrix:
         matrix = _instance_matrix(bags, self.scaler, self.takes_sparse)
-        if matrix.shape[1] != self.n_columns:
+        if matrix.shape[1] != self.n_features:
             raise ValueError("The learners were fitted on another number of features: fit again.")
         return matrix
-
-
-def weight_parameter(estimator: Any) -> str:
-    """The name under which `estimator.fit` takes sample weights; a ValueError if it takes none."""
-    try:
-        return _weight_keyword(estimator)
-    except ValueError as error:
-        raise ValueError(
-            f"{type(estimator).__name__} takes no sample_weight, which MILearn needs: use a "
-            "classifier that does, such as a tree or LogisticRegression."
-        ) from error
 
 
 class StockLearner(WeakLearner):
@@ -124,13 +116,13 @@ class StockLearner(WeakLearner):
         settings: Settings,
         new_model: Callable[[], Any],
         *,
-        real: bool,
+        real_valued: bool,
         standardize: bool,
         n_refits: int,
     ) -> None:
         super().__init__(bags._loaded(), signs, settings)
-        self._new_model, self._real, self._n_refits = new_model, real, n_refits
-        self._takes_sparse = _takes_sparse(new_model())
+        self._new_model, self._real, self._n_refits = new_model, real_valued, n_refits
+        self._takes_sparse = takes_sparse(new_model())
         n_values = bags._n_values if self._takes_sparse else bags.n_instances * bags.n_features
         require_memory(3 * 8 * n_values, "A stock learner", "use MILearnBoost with stumps")
         self._scaler = Standardizer.fit(self.bags) if standardize else None
@@ -148,7 +140,7 @@ class StockLearner(WeakLearner):
             fits = [(hypothesis, scores), *self._refits(weights, columns)]
             choices += [self._move_threshold(*fit, weights) for fit in fits]
         # A later fit has seen cleaner labels, so it wins a tie.
-        return max(reversed(choices), key=self._merit)
+        return max(reversed(choices), key=self.merit)
 
     def _refits(self, weights: Array, columns: Array | None) -> Iterator[tuple[Any, Array]]:
         offsets, sizes = self.bags.offsets, self.bags.sizes
@@ -172,7 +164,7 @@ class StockLearner(WeakLearner):
         weights = np.maximum(weights[kept] / weights[kept].mean(), _LIGHTEST)
         labels = self._positive[kept].astype(np.int64)
         model.fit(
-            matrix if kept.all() else matrix[kept], labels, **{weight_parameter(model): weights}
+            matrix if kept.all() else matrix[kept], labels, **{weight_keyword(model): weights}
         )
         methods = ("predict_proba", *_METHODS) if self._real else _METHODS
         method = next(name for name in methods if hasattr(model, name))
@@ -210,9 +202,6 @@ class StockLearner(WeakLearner):
         )
 
 
-def _instance_matrix(bags: Bags, scaler: Standardizer | None, takes_sparse: bool) -> Matrix:
-    bags = bags if scaler is None else scaler.apply(bags)
-    parts = [bags.instances if takes_sparse else dense(bags.instances)]
-    if bags.bag_features is not None:
-        parts.append(np.repeat(bags.bag_features, bags.sizes, axis=0))
-    return stack_columns(parts)
+def _instance_matrix(bags: Bags, scaler: Standardizer | None, keep_sparse: bool) -> Matrix:
+    matrix = joined(bags if scaler is None else scaler.apply(bags)).instances
+    return matrix if keep_sparse else dense(matrix)

@@ -121,12 +121,12 @@ class WeakLearner(ABC):
         """The better of the learner's hypothesis and the constant one; `weights` add up to 1."""
         proposal = self._propose(weights, rng if self.settings.feature_share < 1 else None)
         constant = self._choice(self.always, np.ones(len(weights)), weights)
-        return max(proposal, constant, key=self._merit)
+        return max(proposal, constant, key=self.merit)
 
     def _choice(self, hypothesis: Any, votes: Array, weights: Array) -> Choice:
         return Choice(hypothesis, votes, float((weights * self.signs * votes).sum()))
 
-    def _merit(self, choice: Choice) -> float:
+    def merit(self, choice: Choice) -> float:
         """The edge, rounded so that the order of a sum cannot break a tie."""
         return round(abs(choice.edge) if self.settings.signed else choice.edge, 13)
 
