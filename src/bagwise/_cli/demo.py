@@ -137,7 +137,7 @@ def _show_next(out: Path) -> None:
     commands = [
         f"inspect {known} {_FLAGS}",
         f"predict {model} {new} -o {scores} --instances {rows} --report {page}",
-        f"evaluate {known} {_FLAGS} --model mileage --model boost --folds 5",
+        f"evaluate {known} {_FLAGS} --model mileage --model instance --folds 5",
     ]
     for command in commands:
         print(f"  bagwise {command}")  # Unwrapped, so that it can be copied.

@@ -1,0 +1,136 @@
+"""The public plots and the evaluation report, against scikit-learn's figures."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import bagwise as bw
+from bagwise import plots
+from bagwise._io.dataset import Dataset
+from bagwise._io.inspection import inspect
+from bagwise._report.evaluation import write_evaluation_report
+
+from support import planted
+
+BAGS, CLASSES, _ = planted(90, n_classes=3, shift=2.5)
+TARGETS = {
+    "binary": np.where(CLASSES == 1, "cancer", "normal"),
+    "multiclass": CLASSES,
+    "multilabel": np.column_stack([CLASSES == 1, CLASSES > 0, CLASSES < 0]).astype(int),
+    "regression": np.array([bag[:, 0].max() for bag in BAGS]) + CLASSES,
+}
+
+
+@pytest.fixture(scope="module")
+def results():
+    classifiers = {
+        "mine": bw.InstanceClassifier(),
+        "pooled": bw.PooledClassifier(LogisticRegression()),
+    }
+    regressors = {"mine": bw.PooledRegressor(Ridge(50)), "pooled": bw.PooledRegressor(Ridge())}
+    return {
+        kind: bw.evaluate(regressors if kind == "regression" else classifiers, BAGS, y, cv=3)
+        for kind, y in TARGETS.items()
+    }
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+@pytest.mark.parametrize(("kind", "target"), [("binary", None), ("multiclass", 2)])
+def test_areas_under_the_curves_are_the_metrics(results, kind, target):
+    truth = (target or 1) == CLASSES
+    score = results[kind].models["mine"].scores[0, :, target or 0]
+    ax = plots.roc(results[kind], target=target, ax=Figure().add_subplot())
+    assert metrics.auc(*ax.lines[1].get_data()) == pytest.approx(
+        metrics.roc_auc_score(truth, score)
+    )
+    assert [text.get_text() for text in ax.get_legend().texts] == ["mine", "pooled (baseline)"]
+    ax = plots.precision_recall(results[kind], target=target, ax=Figure().add_subplot())
+    recall, precision = ax.lines[1].get_data()
+    area = -np.diff(recall) @ precision[:-1]
+    assert area == pytest.approx(metrics.average_precision_score(truth, score))
+    stated, seen = plots.calibration(results[kind], target=target, ax=ax).lines[-2].get_data()
+    assert (stated.mean(), seen.mean()) == pytest.approx((score.mean(), truth.mean()))
+
+
+@pytest.mark.parametrize("kind", ["binary", "multiclass"])
+def test_confusion_counts(results, ax, kind):
+    marks = results[kind].models["pooled"].predicted[0]
+    predicted = np.where(marks[:, 0], "cancer", "normal") if kind == "binary" else marks.argmax(1)
+    plots.confusion(results[kind], model="pooled", ax=ax)
+    expected = metrics.confusion_matrix(TARGETS[kind], predicted).ravel().tolist()
+    assert [int(text.get_text()) for text in ax.texts] == expected
+
+
+def test_regression_plots(results, ax):
+    result = results["regression"]
+    points = plots.true_and_predicted(result, ax=ax).collections[0].get_offsets()
+    assert metrics.r2_score(*points.T) == pytest.approx(result.models["mine"].metrics["r2"].value)
+    interval = plots.comparison(result, metric="mae", ax=ax).lines[1].get_xdata()
+    figure = result.models["mine"].metrics["mae"]
+    assert list(interval) == [figure.low, figure.high]
+
+
+@pytest.mark.parametrize(
+    ("plot", "kind", "options", "message"),
+    [
+        (plots.roc, "regression", {}, "use true_and_predicted"),
+        (plots.roc, "multiclass", {"target": 7}, "target"),
+        (plots.calibration, "multilabel", {"target": 2}, "no bag"),
+        (plots.confusion, "multilabel", {}, "one class per bag"),
+        (plots.confusion, "binary", {"model": "yours"}, "model"),
+        (plots.comparison, "binary", {"metric": "r2"}, "metric"),
+        (plots.true_and_predicted, "binary", {}, "for regression"),
+    ],
+)
+def test_a_plot_that_does_not_apply_is_refused(results, ax, plot, kind, options, message):
+    with pytest.raises(ValueError, match=message):
+        plot(results[kind], ax=ax, **options)
+
+
+@pytest.mark.parametrize("view", ["bars", "timeline", "text", "map", "pictures"])
+def test_instances_show_the_witness_in_each_form(model, ax, view):
+    places = np.tile(np.arange(4), 2)
+    info = {
+        "bars": {},
+        "timeline": {"time": np.datetime64("1970-01-11") + places},
+        "text": {"text": [f"$^$ {place}" for place in places]},
+        "map": {"x": places % 2, "y": places // 2},
+        "pictures": {"image": np.ones((8, 3, 3))},
+    }[view]
+    instances = np.zeros((8, 5))
+    instances[6, 0] = 7
+    plots.instances(model, bw.Bags(instances, [0, 4, 8], instance_info=info), 1, ax=ax)
+    ax.figure.draw_without_rendering()
+    if view == "map":
+        heat = ax.images[0].get_array()
+        assert heat[-1, 0] == heat.max() > heat[0, -1]
+    elif view == "text":
+        assert ax.get_yticklabels()[-1].get_text() == "$^$ 2"
+    elif view == "pictures":
+        assert np.argmax([float(inset.get_xlabel()) for inset in ax.child_axes]) == 2
+    else:
+        assert ax.lines[0].get_xydata()[0, 0] == (12 if view == "timeline" else 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_charts"), [("binary", 4), ("multiclass", 6), ("multilabel", 4), ("regression", 3)]
+)
+def test_the_evaluation_report_has_every_figure(results, path, kind, n_charts):
+    result = results[kind]
+    write_evaluation_report(path, result, inspect(Dataset(BAGS, TARGETS[kind], "CSV")), "a.csv")
+    page = path.read_text("utf-8")
+    assert page.count("<img ") == n_charts
+    assert result.verdicts[0] in page
+    for model in result.models.values():
+        for figure in model.metrics.values():
+            assert f"{figure.value:.3f}</span> <small>± {figure.se:.3f}" in page
+    assert f"<tr><td>{result.mistakes('mine')['bag'][0]}</td>" in page
+    loss = "rmse" if kind == "regression" else "brier"
+    least = min(model.metrics[loss].value for model in result.models.values())
+    assert f'class="best">{least:.3f}' in page
