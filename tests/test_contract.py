@@ -159,15 +159,25 @@ def test_scores_ignore_instance_order_and_batching(name):
 @every_estimator
 def test_a_fit_repeats_on_any_threads_and_leaves_global_state_alone(name, monkeypatch):
     monkeypatch.setattr(passes, "BLOCK_ROWS", 100)
-    before, instances = np.random.get_state()[1].copy(), BAGS.instances.copy()  # noqa: NPY002
+    before, instances = pickle.dumps(np.random.get_state()), BAGS.instances.copy()  # noqa: NPY002
     one, three = (scores(new(name, n_jobs=n).fit(BAGS, Y), NEW_BAGS) for n in (1, 3))
     assert_array_equal(one, three)
-    assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
+    assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
     assert_array_equal(BAGS.instances, instances)
 
 
 @every_classifier
-def test_weights(name):
+def test_a_heavier_class_becomes_more_probable(name):
+    bags, y, _ = planted(n_bags=40, shift=1.0)
+    plain = new(name).fit(bags, y).predict_proba(NEW_BAGS)[:, 1]
+    by_class = new(name, class_weight={1: 8}).fit(bags, y).predict_proba(NEW_BAGS)[:, 1]
+    by_bag = new(name).fit(bags, y, sample_weight=1 + 7 * y).predict_proba(NEW_BAGS)[:, 1]
+    assert_allclose(by_class, by_bag)
+    assert by_class.mean() > plain.mean()
+
+
+@every_classifier
+def test_a_bag_of_weight_0_is_left_out(name):
     lied = np.where(np.arange(len(Y)) < 8, 1 - Y, Y)
     weighted = new(name).fit(BAGS, lied, sample_weight=np.arange(len(Y)) >= 8)
     assert_allclose(scores(weighted, NEW_BAGS), scores(new(name).fit(BAGS[8:], Y[8:]), NEW_BAGS))

@@ -50,7 +50,9 @@ def test_mostly_zero_data_keeps_its_zeros_and_its_weighting(store):
     words = sparse.random(BAGS.n_instances, 40, 0.03, random_state=0).toarray()
     values = np.column_stack([words, 1e6 * words[:, 0], 1e4 + BAGS.instances[:, 0]])
     scaler = Standardizer.fit(Bags(store(values), BAGS.offsets))
-    assert not scaler.center.any()
+    assert scaler.centred.tolist() == [41]
+    assert_allclose(dense(scaler(store(values))), scaler(values), atol=1e-9)
+    assert sparse.issparse(scaler(sparse.csr_matrix(values)))
     assert len(set(scaler.factor[:40])) == 1
     assert np.abs(scaler(values)).max() <= 30.001
 
@@ -89,6 +91,8 @@ def test_the_probability_slope_is_logistic_regressions_on_platts_targets():
         ([0, 1], None, 1),
         (["musk", "non-musk"], None, 0),
         (["Yes", "no"], None, 0),
+        (["affected", "unaffected"], None, 0),
+        (["cancer", "noncancer"], None, 0),
         ([1, 2], "1", 0),
     ],
 )
@@ -114,3 +118,27 @@ def test_a_failed_write_leaves_the_old_file_and_no_scratch(tmp_path):
         scratch.write_text("half")
         raise OSError(28, "No space left on device")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_matrix])
+def test_many_rare_columns_do_not_crush_one_with_an_offset(store):
+    wards = np.eye(30)[np.arange(BAGS.n_instances) % 30]
+    bags = Bags(store(np.column_stack([36.8 + 0.4 * BAGS.instances[:, 0], wards])), BAGS.offsets)
+    assert MILEAGE().fit(bags[:40], Y[:40]).score(bags[40:], Y[40:]) >= 0.9
+
+
+def test_odd_labels_are_refused_or_noted():
+    for odd, message in ((np.nan, "missing for bag 0"), (0, "mixes text and numbers")):
+        with pytest.raises(ValueError, match=message):
+            MISVM().fit(BAGS, [odd, *np.array(["a", "b"])[Y[1:]].tolist()])
+    with pytest.warns(UserWarning, match="'dog' is taken as"):
+        MISVM().fit(BAGS, np.array(["cat", "dog"])[Y])
+
+
+def test_the_default_c_ignores_the_scale_of_the_weights():
+    assert_allclose(MISVM().fit(BAGS, Y, sample_weight=2.0**-10).coef_, MISVM().fit(BAGS, Y).coef_)
+
+
+def test_a_sparse_index_outside_the_matrix_is_refused():
+    with pytest.raises(ValueError, match="count from 0"):
+        Bags(sparse.csr_matrix(([1.0, 1.0], [1, 5], [0, 2]), shape=(1, 5)), [0, 1])

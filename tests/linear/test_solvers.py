@@ -12,6 +12,7 @@ from sklearn.svm import SVC, LinearSVC
 from bagwise import MILEAGE, MISVM, BagFunction, Bags, miSVM
 from bagwise._compute import passes
 from bagwise._kernels.linear import _decode_half, survey
+from bagwise._models.linear import dual
 from bagwise._models.linear.problem import Problem
 from bagwise._models.linear.space import Space
 from bagwise._models.linear.svm import fit_svm
@@ -171,3 +172,16 @@ def test_the_bundle_method_keeps_up_at_a_high_c_on_elephant():
         for solver in ("dual", "lbfgs", "bundle")
     }
     assert ends["bundle"] <= 1.1 * min(ends.values())
+
+
+def test_an_extreme_c_ends_with_a_warning(monkeypatch):
+    monkeypatch.setattr(dual, "_WORK_PER_CALL", 100_000)
+    with pytest.warns(ConvergenceWarning, match="lower C"):
+        MISVM(C=1e8).fit(*planted(shift=2)[:2])
+
+
+@pytest.mark.filterwarnings("error")
+def test_float32_far_from_zero_converges():
+    bags, y, _ = planted()
+    far = Bags((bags.instances + 1e6).astype(np.float32), bags.offsets)
+    assert MISVM().fit(far, y).score(far, y) > 0.9

@@ -100,7 +100,9 @@ def test_theorems_1_and_2(seed, C):
     shrinking = np.append(np.diff(result.gammas) < 0, True)
     assert shrinking.sum() <= np.ceil(np.log(0.01) / np.log(0.9))
     assert (-np.diff(result.history)[~shrinking] >= 0.1 * 0.01**2 / 2).all()
-    assert len(result.serious) <= np.log(0.01) / np.log(0.9) + 2 * 20 * C / (0.1 * 0.01**2)
+    assert (~shrinking).sum() <= 2 * (result.history[0] - result.objective) / (0.1 * 0.01**2)
+    assert result.history[0] == pytest.approx(20 * C)
+    assert result.converged
 
 
 def test_each_way_to_stop_is_reported():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
@@ -10,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 import bagwise as bw
 from bagwise._bags.lazy import LazyBags
 from bagwise._compute.passes import gather
+from bagwise._compute.shards import MemoryStore
 from bagwise._support import memory
 
 from estimators import ESTIMATORS
@@ -81,3 +83,14 @@ def test_a_model_that_cannot_stream_names_one_that_can(folder, monkeypatch):
     with pytest.raises(ValueError, match="streams, such as .*MILEAGE"):
         bw.miSVM().fit(lazy, y)
     assert bw.MILEAGE().fit(lazy, y).score(lazy, y) > 0.8
+
+
+def test_a_transform_can_make_sparse_bags_dense(folder):
+    _, bags, y = folder
+    values = bags.instances.astype(float)
+    bags = bw.Bags(sparse.csr_matrix(values * (values > 0.5)), bags.offsets)
+    models = [
+        bw.MILEAGE(kernel="rbf", n_components=30).fit(X, y)
+        for X in (bags, LazyBags(MemoryStore(bags)))
+    ]
+    assert_allclose(*(model.decision_function(bags) for model in models), atol=1e-6)

@@ -69,6 +69,7 @@ class LazyBags(Bags):
         self._steps: tuple[Callable[[Matrix], Matrix], ...] = ()
         self._backend: Backend | None = None
         self._n_features = store.n_features
+        self._sparse, self._density = store.is_sparse, store.density
         self._index(offsets_of(store.sizes), int(np.sum(store.sizes)), ids)
         self._describe(global_features, feature_names, bag_features, bag_feature_names)
         self.categories = _levels(categories)
@@ -86,11 +87,11 @@ class LazyBags(Bags):
 
     @property
     def _is_sparse(self) -> bool:
-        return self._store.is_sparse
+        return self._sparse
 
     @property
     def _n_values(self) -> int:
-        return int(self.n_instances * self.n_features * self._store.density)
+        return int(self.n_instances * self.n_features * self._density)
 
     def _bag(self, bag: int) -> Matrix:
         return self._finish(self._store.read(self._positions[bag : bag + 1]))
@@ -117,13 +118,16 @@ class LazyBags(Bags):
         if matrix.shape != (self.n_instances, self.n_features):
             raise ValueError("The files changed after they were opened: read them again.")
         loaded = Bags.__new__(Bags)
-        lazy = ("_store", "_positions", "_steps", "_backend")
+        lazy = ("_store", "_positions", "_steps", "_backend", "_sparse", "_density")
         vars(loaded).update({k: v for k, v in vars(self).items() if k not in lazy})
         return loaded._with(_instances=matrix, _instance_info={})._loaded(keep_half)
 
     def _mapped(
         self, function: Callable[[Matrix], Matrix], feature_names: Sequence[str] | None = None
     ) -> Self:
-        probe = np.zeros((1, self.n_features), np.promote_types(self._store.dtype, np.float32))
-        width = function(sparse.csr_matrix(probe) if self._is_sparse else probe).shape[1]
-        return self._after(function, width, feature_names)._with(_steps=(*self._steps, function))
+        probe = function(widen(self._rows(0, np.zeros(1, np.int64))))
+        is_sparse = bool(sparse.issparse(probe))
+        density = min(1.0, self._density * self.n_features / probe.shape[1]) if is_sparse else 1.0
+        return self._after(function, probe.shape[1], feature_names)._with(
+            _steps=(*self._steps, function), _sparse=is_sparse, _density=density
+        )

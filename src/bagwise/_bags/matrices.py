@@ -40,6 +40,8 @@ def as_matrix(values: Any, name: str) -> Matrix:
 
 def _canonical(values: Matrix) -> Matrix:
     values = values.tocsr()
+    if values.nnz and not 0 <= values.indices.min() <= values.indices.max() < values.shape[1]:
+        raise ValueError("A sparse matrix has a column index outside its shape: count from 0.")
     if not values.has_canonical_format:
         values = values.copy()
         values.sum_duplicates()

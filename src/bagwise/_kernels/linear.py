@@ -1,7 +1,8 @@
 """Loops of the linear models, over dense or sparse rows that are standardised as they are read.
 
-A matrix comes as ``(values, indices, indptr)``. Dense: 2-D values and empty index arrays. Sparse:
-CSR's three arrays, with the values as one row. float16 values come as their uint16 bits.
+A matrix comes as ``(values, indices, indptr, centred)``. Dense: 2-D values and empty index arrays.
+Sparse: CSR's three arrays, with the values as one row, and the columns that have a centre. float16
+values come as their uint16 bits.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from numba.extending import intrinsic, overload
 from bagwise._kernels.jit import inline, kernel
 from bagwise._support.typing import Array
 
-Rows = tuple[Array, Array, Array]
+Rows = tuple[Array, Array, Array, Array]
 
 
 def _number(value: Any) -> Any:
@@ -76,19 +77,19 @@ def _prefetch_row(values: Array, row: int) -> None:
 
 
 @kernel
-def score_rows(rows: Rows, center: Array, weights: Array, scores: Array) -> None:
-    """``scores = (rows - center) @ weights``, summed in the precision of `weights`."""
-    values, indices, indptr = rows
+def score_rows(rows: Rows, center: Array, weights: Array, shift: float, scores: Array) -> None:
+    """``scores = (rows - center) @ weights + shift``, summed in the precision of `weights`.
+
+    Sparse rows are not centred.
+    """
+    values, indices, indptr, _ = rows
     zero = weights.dtype.type(0)
     if len(indptr):
-        shift = 0.0
-        for column in range(len(center)):
-            shift += center[column] * weights[column]
         for row in range(len(scores)):
             total = 0.0
             for place in range(indptr[row], indptr[row + 1]):
                 total += _number(values[0, place]) * weights[indices[place]]
-            scores[row] = total - shift
+            scores[row] = total + shift
         return
     # Four streams through memory load faster than one. The last row stands in for missing ones,
     # so that a row's score never depends on its place in the matrix.
@@ -103,7 +104,8 @@ def score_rows(rows: Rows, center: Array, weights: Array, scores: Array) -> None
             sum1 += (_number(x1[column]) - middle) * weight
             sum2 += (_number(x2[column]) - middle) * weight
             sum3 += (_number(x3[column]) - middle) * weight
-        scores[row], scores[row1], scores[row2], scores[row3] = sum0, sum1, sum2, sum3
+        scores[row], scores[row1] = sum0 + shift, sum1 + shift
+        scores[row2], scores[row3] = sum2 + shift, sum3 + shift
 
 
 @kernel
@@ -140,12 +142,12 @@ def survey(scores: Array, offsets: Array, level: float, best_rows: Array, summar
 
 @kernel
 def _dot(rows: Rows, row: int, center: Array, factor: Array, vector: Array) -> float:
-    values, indices, indptr = rows
+    values, indices, indptr, centred = rows
     total = 0.0
     if len(indptr):
         for place in range(indptr[row], indptr[row + 1]):
             total += _number(values[0, place]) * factor[indices[place]] * vector[indices[place]]
-        for column in range(len(center)):
+        for column in centred:
             total -= center[column] * factor[column] * vector[column]
     else:
         x = values[row]
@@ -156,13 +158,13 @@ def _dot(rows: Rows, row: int, center: Array, factor: Array, vector: Array) -> f
 
 @kernel
 def _add(rows: Rows, row: int, times: float, center: Array, factor: Array, vector: Array) -> None:
-    values, indices, indptr = rows
+    values, indices, indptr, centred = rows
     if times == 0.0:
         return
     if len(indptr):
         for place in range(indptr[row], indptr[row + 1]):
             vector[indices[place]] += times * _number(values[0, place]) * factor[indices[place]]
-        for column in range(len(center)):
+        for column in centred:
             vector[column] -= times * center[column] * factor[column]
     else:
         x = values[row]
@@ -200,7 +202,7 @@ def _squared_length(
         zeros[first[1][place]] = 0.0
     for place in range(second[2][b], second[2][b + 1]):
         zeros[second[1][place]] = 0.0
-    for column in range(len(center)):
+    for column in first[3]:
         zeros[column] = 0.0
     return total
 

@@ -14,8 +14,8 @@ from bagwise._models.base import BagEstimator, score_block
 from bagwise._models.calibration import fit_slopes
 from bagwise._models.scorer import ConstantScorer, Scorer
 from bagwise._models.task import Kind, Task, bag_weights, class_labels, class_weights
-from bagwise._support.labels import positive_index
-from bagwise._support.messages import progress
+from bagwise._support.labels import is_ambiguous, positive_index
+from bagwise._support.messages import note, progress
 from bagwise._support.parameters import parameters
 from bagwise._support.typing import Array
 
@@ -72,12 +72,17 @@ class BagClassifier(ClassifierMixin, BagEstimator):
                 f"Every bag that has weight, from {name_bag(bags.ids[0])} on, is of one class"
                 f"{only}: give bags of at least two classes."
             )
+        positive = positive_index(self.classes_.tolist(), self.pos_label)
         if len(self.classes_) > 2:
             return "multiclass", np.where(
                 codes[:, None] == np.arange(len(self.classes_)), 1.0, -1.0
             )
-        positive = positive_index(self.classes_.tolist(), self.pos_label)
         self.positive_class_ = self.classes_.tolist()[positive]
+        if self.pos_label is None and is_ambiguous(self.classes_.tolist()):
+            note(
+                f"{self.positive_class_!r} is taken as the class whose bags hold a witness: set "
+                "pos_label (--positive) to confirm or change that."
+            )
         return "binary", np.where(codes[:, None] == positive, 1.0, -1.0)
 
     def _fit_scorers(self, bags: Bags, task: Task) -> list[Scorer]:

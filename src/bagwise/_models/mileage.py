@@ -47,7 +47,7 @@ class MILEAGE(LinearBagClassifier):
     Parameters
     ----------
     C : float or "auto", default "auto"
-        The price of a margin violation; "auto" is 64 / √n_bags, which `C_` holds after a fit.
+        The price of a margin violation; "auto" is 64 / √n, with n twice the rarer class's bags.
     gamma : float, default 16
         The strength γ of the Beta prior on each λ.
     mu : float, default 1
@@ -77,7 +77,7 @@ class MILEAGE(LinearBagClassifier):
     Attributes
     ----------
     coef_, intercept_, bag_coef_ : the weights
-    mixing_ : each training bag's λ from the last solution of the paper's problem (4)
+    mixing_ : the λ of each training bag that has weight, from the last solution of the paper's problem (4)
     objective_history_ : the paper's objective (3) after each alternation; it never rises
     refining_history_ : objective (5) at the λ of prediction, after each refining step
     """

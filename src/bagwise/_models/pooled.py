@@ -65,7 +65,7 @@ class PooledScorer(Scorer):
 
     def _added(self, instances: Matrix, head: Head | float, reference: ReferenceBag) -> Array:
         n_rows, per_row = instances.shape[0], len(self.scaler.center)
-        if sparse.issparse(instances) and not self.scaler.center.any():
+        if sparse.issparse(instances) and self.scaler.keeps_sparse:
             per_row = sum(int(np.count_nonzero(values)) for values in reference.values.values())
         step = max(1, BLOCK_VALUES // per_row)
 
@@ -153,16 +153,19 @@ class _Pooled(BagEstimator):
         return [PooledScorer(names, scaler, heads, references)]
 
     def _fit_scaler(self, pooled: Matrix, largest_size: int, task: Task) -> Standardizer:
-        """Standardise the statistics. If the instances stay uncentred, use their factors."""
+        """Standardise the statistics. If the instances stay sparse, use their own scaling."""
         assert task.scaler is not None
-        if task.scaler.center.any():
+        if not task.scaler.keeps_sparse:
             fitted = Standardizer.fit(singletons(pooled))
             return replace(task.scaler, center=fitted.center, factor=fitted.factor)
         per_size = [1 / largest_size if self.standardize else 1.0]
         factor = np.concatenate(
             [per_size if n == "size" else task.scaler.factor for n in self._names()]
         )
-        return replace(task.scaler, center=np.zeros_like(factor), factor=factor)
+        center = np.concatenate(
+            [[0.0] if n == "size" else task.scaler.center * (n != "std") for n in self._names()]
+        )
+        return replace(task.scaler, center=center, factor=factor)
 
     def _fit_head(self, rows: Matrix, task: Task) -> Head | float:
         regression = task.kind == "regression"

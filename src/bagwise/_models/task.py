@@ -68,6 +68,9 @@ def per_bag(values: Any, bags: Bags, name: str) -> Array:
     if values is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
     array = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        items = np.asarray(values, object)  # NumPy turns a NaN or a number among words into text.
+        array = array if all(isinstance(item, str) for item in items.flat) else items
     if array.ndim not in (1, 2) or array.dtype.kind == "c":
         raise ValueError(f"{name} must be a 1-D array with a real value or a label per bag.")
     if len(array) != len(bags):

@@ -1,13 +1,14 @@
 """Standardising, as numbers that a model can apply or fold into its weights."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from bagwise._bags.bags import Bags
 from bagwise._bags.matrices import dense
-from bagwise._compute.summaries import Moments, column_moments, column_usage
+from bagwise._compute.summaries import column_moments, column_usage
 from bagwise._support.saveable import expect_array, saveable
 from bagwise._support.typing import Array, Matrix
 
@@ -22,10 +23,10 @@ _OTHER_UNIT = 30.0
 class Standardizer:
     """The map ``(x - center) * factor`` for instances, and its twin for bag features.
 
-    Columns get mean 0 and variance 1. Mostly-zero data, judged by its values and not by its
-    storage, stays uncentred, and its mostly-zero columns share one factor, which keeps weights such
-    as tf-idf. A constant column gets factor 0.
-    `radius` is the root mean square length of a standardised instance.
+    Columns get mean 0 and variance 1, and a constant column gets factor 0. In `mostly_zero` data,
+    judged by its values and not by its storage, the columns that are zero in most rows stay
+    uncentred and share one factor, which keeps weights such as tf-idf. `radius` is the root mean
+    square length of a standardised instance.
     """
 
     center: Array
@@ -33,6 +34,7 @@ class Standardizer:
     radius: float
     bag_center: Array
     bag_factor: Array
+    mostly_zero: bool = False
 
     def __post_init__(self) -> None:
         expect_array(self.center, "center", "f", None)
@@ -47,16 +49,20 @@ class Standardizer:
         center, spread = moments.mean, np.sqrt(moments.squares / moments.count)
         varies = _varies(center, spread)
         nonzeros = moments.nonzeros - moments.count * np.count_nonzero(center[~varies])
-        if nonzeros < MOSTLY_ZERO * moments.count * varies.sum():
-            center, factor = np.zeros_like(center), _inverse(_units(bags, moments, varies), varies)
-        else:
-            factor = _inverse(spread, varies)
+        mostly_zero = bool(nonzeros < MOSTLY_ZERO * moments.count * varies.sum())
+        unit = spread
+        if mostly_zero:
+            largest, counts = column_usage(bags)
+            rare = varies & (2 * counts < moments.count)
+            shared = np.clip(np.median(largest[rare]), largest / _OTHER_UNIT, largest * _OTHER_UNIT)
+            center, unit = np.where(rare | ~varies, 0.0, center), np.where(rare, shared, spread)
+        factor = _inverse(unit, varies)
         squared = ((spread**2 + (moments.mean - center) ** 2) * factor**2).sum()
         extra = _bag_features(bags)
         bag_center, bag_spread = extra.mean(axis=0), extra.std(axis=0)
         bag_factor = _inverse(bag_spread, _varies(bag_center, bag_spread))
-        center = np.where(varies, center, 0.0) if bags._is_sparse else center
-        return cls(center, factor, float(np.sqrt(squared)) or 1.0, bag_center, bag_factor)
+        radius = float(np.sqrt(squared)) or 1.0
+        return cls(center, factor, radius, bag_center, bag_factor, mostly_zero)
 
     @classmethod
     def identity(cls, bags: Bags) -> "Standardizer":
@@ -64,10 +70,24 @@ class Standardizer:
         width, extra = bags.n_features, _bag_features(bags).shape[1]
         return cls(np.zeros(width), np.ones(width), 1.0, np.zeros(extra), np.ones(extra))
 
+    @cached_property
+    def centred(self) -> Array:
+        """The columns whose zeros do not stay zero."""
+        return np.flatnonzero(self.center * self.factor)
+
+    @property
+    def keeps_sparse(self) -> bool:
+        """Whether a sparse matrix is still sparse once standardised."""
+        return self.mostly_zero or not len(self.centred)
+
     def __call__(self, matrix: Matrix) -> Matrix:
-        """A standardised copy of `matrix` in its own precision; sparse stays so unless centred."""
-        if sparse.issparse(matrix) and not self.center.any():
-            scaled = matrix.copy()
+        """A standardised copy of `matrix` in its own precision; mostly-zero data stays sparse."""
+        if sparse.issparse(matrix) and self.keeps_sparse:
+            scaled, n_rows, columns = matrix.copy(), matrix.shape[0], self.centred
+            if len(columns):
+                centers = np.tile(self.center[columns].astype(matrix.dtype), n_rows)
+                index = np.tile(columns, n_rows), np.arange(n_rows + 1) * len(columns)
+                scaled = scaled - type(matrix)((centers, *index), shape=matrix.shape)
             scaled.data *= self.factor[scaled.indices].astype(scaled.dtype)
             return scaled
         scaled = dense(matrix) - self.center.astype(matrix.dtype)
@@ -82,14 +102,6 @@ class Standardizer:
         """A standardised copy of `bags`."""
         extra = None if bags.bag_features is None else self.bag_features(bags)
         return bags._mapped(self, bags.feature_names)._with(bag_features=extra)
-
-
-def _units(bags: Bags, moments: Moments, varies: Array) -> Array:
-    """What each column of mostly-zero data is divided by."""
-    largest, counts = column_usage(bags)
-    rare = varies & (counts < MOSTLY_ZERO * moments.count)
-    shared = np.clip(np.median(largest[rare]), largest / _OTHER_UNIT, largest * _OTHER_UNIT)
-    return np.where(rare, shared, np.sqrt(moments.squares / moments.count + moments.mean**2))
 
 
 def _bag_features(bags: Bags) -> Array:

@@ -10,7 +10,7 @@ _POSITIVE = {"yes", "y", "true", "t", "positive", "pos", "+", "present", "case"}
 _NEGATIVE = {
     *("no", "n", "false", "f", "negative", "neg", "-", "absent", "control", "normal", "benign"),
     *("healthy", "clean", "ok", "good", "legit", "legitimate", "ham", "inactive", "none"),
-    *("other", "rest", "background", "pass"),
+    *("other", "rest", "background", "pass", "not", "wt", "wildtype", "wild-type", "genuine"),
 }
 
 
@@ -22,7 +22,7 @@ def positive_index(classes: Sequence[Any], pos_label: Any = None) -> int:
     """
     words = [str(label).strip().casefold() for label in classes]
     if pos_label is None:
-        return 0 if _leaning(words[0]) > _leaning(words[1]) else 1
+        return 0 if _contrast(classes) > 0 else 1
     for index, label in enumerate(classes):
         if label == pos_label:
             return index
@@ -31,7 +31,20 @@ def positive_index(classes: Sequence[Any], pos_label: Any = None) -> int:
     raise ValueError(f"The positive label {pos_label!r} is not among {first_few(classes)}.")
 
 
-def _leaning(word: str) -> int:
-    if word in _NEGATIVE or re.match(r"non(?![a-z])|not?[-_ ]", word):
+def is_ambiguous(classes: Sequence[Any]) -> bool:
+    """Whether two classes are words of which neither is plainly the positive one."""
+    has_letters = all(isinstance(label, str) and re.search(r"[^\W\d]", label) for label in classes)
+    return has_letters and _contrast(classes) == 0
+
+
+def _contrast(classes: Sequence[Any]) -> int:
+    """Above 0 if the first class sounds more positive than the second."""
+    first, second = (str(label).strip().casefold() for label in classes[:2])
+    return _leaning(first, second) - _leaning(second, first)
+
+
+def _leaning(word: str, other: str) -> int:
+    if other == f"ab{word}" or other == f"a{word}":  # The unusual one: abnormal, atypical.
         return -1
-    return int(word in _POSITIVE)
+    negated = rf"non(?![a-z])|not?[-_ ]|(non|not?|un){re.escape(other)}$"
+    return -1 if word in _NEGATIVE or re.match(negated, word) else int(word in _POSITIVE)

@@ -7,18 +7,20 @@ convex problem from below, which tells when to stop without a further pass.
 """
 
 import numpy as np
+from scipy import sparse
 
 from bagwise._bags.lazy import LazyBags
 from bagwise._bags.matrices import stack_rows
 from bagwise._compute.passes import gather
 from bagwise._kernels.linear import admit, dual_ascent
 from bagwise._models.linear.problem import Point, Problem
-from bagwise._models.linear.space import rows_of
 from bagwise._support.typing import Array, Matrix
 
 _MAX_ROUNDS = 200
 # Compiled code cannot be interrupted, so it returns after about this many multiplications.
 _WORK_PER_CALL = 300_000_000
+# At an extreme C, ascent all but stalls; after this many such returns the solver gives up.
+_MAX_UNFINISHED = 40
 # A bag without dual weight whose margin is beyond this waits for the next pass.
 _SAFE_MARGIN = 1.3
 
@@ -32,6 +34,7 @@ class DualSolver:
         self._slots, self._duals = np.full(shape, -1), np.zeros(shape)
         self._held_rows = np.zeros(0, np.int64)
         self._held: Matrix = None
+        self._unfinished = 0
 
     def step(self, start: Point, mixing: Array) -> Point:
         """A better point than `start`, or `start` itself if none is better by a share `tol`."""
@@ -39,6 +42,8 @@ class DualSolver:
         ceiling = problem.objective(start, mixing)
         w = np.zeros_like(start.w)
         for round_ in range(_MAX_ROUNDS):
+            if self._unfinished >= _MAX_UNFINISHED:
+                break
             self._admit(trial.views.best_rows, move=round_ == 0)
             near = problem.signs * trial.views.mixed(mixing) < _SAFE_MARGIN
             floor = self._ascend(w, mixing, near, round_ == 0, ceiling)
@@ -71,13 +76,16 @@ class DualSolver:
             return 0.0
         instances, slots = self._reach(chosen)
         wholes = problem.wholes if mixing.min() < 1 else instances
+        assert sparse.issparse(instances) == sparse.issparse(wholes)
         per_visit = 50 + 4 * problem.bags._n_values // problem.bags.n_instances
-        floor, _ = dual_ascent(
-            rows_of(instances), rows_of(wholes), problem.extras,
-            problem.space.center_for(instances), problem.space.scaler.factor,
+        space, visits = problem.space, max(_WORK_PER_CALL // per_visit, 20 * len(chosen))
+        floor, finished = dual_ascent(
+            space.rows(instances), space.rows(wholes), problem.extras,
+            space.scaler.center, space.scaler.factor,
             problem.signs, problem.costs, mixing, slots, self._duals, chosen,
-            w, rebuild, ceiling, 0.25 * self.tol * ceiling, 1 + _WORK_PER_CALL // per_visit,
+            w, rebuild, ceiling, 0.25 * self.tol * ceiling, visits,
         )  # fmt: skip
+        self._unfinished += not finished
         return floor
 
     def _reach(self, chosen: Array) -> tuple[Matrix, Array]:

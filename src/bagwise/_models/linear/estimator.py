@@ -68,9 +68,7 @@ class LinearBagClassifier(BagClassifier):
         if "features" not in task.memo:
             task.memo["features"] = self._features(bags, task)
         bags, space, feature_map = task.memo["features"]
-        # The penalty on the mean loss falls as 1/√n, the rate that generalisation bounds suggest.
-        self.C_ = _AUTO_C / len(bags) ** 0.5 if isinstance(self.C, str) else float(self.C)
-        signs, costs = np.ascontiguousarray(task.y), self.C_ * task.weights
+        signs, costs = np.ascontiguousarray(task.y), self._costs(task)
         pooling = BagFunction.parse(getattr(self, "pooling", "max"))
         problem = Problem(bags, signs, costs, space, pooling, task.memo.get("wholes"))
         task.memo["wholes"] = problem.wholes
@@ -81,6 +79,15 @@ class LinearBagClassifier(BagClassifier):
         scorer = replace(solution.scorer, feature_map=feature_map)
         task.memo[id(scorer)] = solution.scores
         return scorer
+
+    def _costs(self, task: Task) -> Array:
+        if not isinstance(self.C, str):
+            return self.C * task.weights
+        # The penalty on the mean loss falls as 1/√n, the rate that generalisation bounds suggest,
+        # and it is the rarer class that limits what can be learnt.
+        weights = task.weights / task.weights.mean()
+        n_effective = 2 * min(weights[task.y > 0].sum(), weights[task.y < 0].sum())
+        return weights * _AUTO_C / np.sqrt(max(n_effective, 1.0))
 
     def _features(self, bags: Bags, task: Task) -> tuple[Bags, Space, NystromMap | None]:
         assert task.scaler is not None

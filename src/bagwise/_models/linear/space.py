@@ -1,7 +1,6 @@
 """The coordinates in which the linear models are solved, reached without copying the data."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -13,18 +12,6 @@ from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array, Matrix
 
 _NO_INDEX = np.zeros(0, np.int32)
-
-
-def rows_of(matrix: Matrix) -> Rows:
-    """`matrix` as the kernels take it: read-only views, so that one compiled version serves."""
-    if sparse.issparse(matrix):
-        parts = (matrix.data[None, :], matrix.indices, matrix.indptr)
-    else:
-        values = matrix.view(np.uint16) if matrix.dtype == np.float16 else matrix
-        parts = (values, _NO_INDEX, _NO_INDEX)
-    values, indices, indptr = (np.ascontiguousarray(part).view() for part in parts)
-    values.flags.writeable = indices.flags.writeable = indptr.flags.writeable = False
-    return values, indices, indptr
 
 
 @saveable("linear_space")
@@ -45,7 +32,7 @@ class Space:
         """
         bag_factor = scaler.bag_factor / np.sqrt(max(1, len(scaler.bag_factor)))
         factor = scaler.factor / scaler.radius
-        return cls(Standardizer(scaler.center, factor, 1.0, scaler.bag_center, bag_factor))
+        return cls(replace(scaler, factor=factor, radius=1.0, bag_factor=bag_factor))
 
     @property
     def width(self) -> int:
@@ -57,17 +44,18 @@ class Space:
         """The length of a weight vector."""
         return self.width + len(self.scaler.bag_factor) + 1
 
-    def center_for(self, matrix: Matrix) -> Array:
-        """The centre, or nothing where that lets a sparse row cost only its non-zeros."""
+    def rows(self, matrix: Matrix) -> Rows:
+        """`matrix` as the kernels take it: read-only views, so that one compiled version serves."""
         if matrix.shape[1] != self.width:
             raise ValueError(f"The model has {self.width} weights for {matrix.shape[1]} features.")
-        center = self.scaler.center
-        return center[:0] if sparse.issparse(matrix) and not self.centred else center
-
-    @cached_property
-    def centred(self) -> bool:
-        """Whether any column is centred."""
-        return bool(self.scaler.center.any())
+        if sparse.issparse(matrix):
+            parts = (matrix.data[None, :], matrix.indices, matrix.indptr)
+        else:
+            values = matrix.view(np.uint16) if matrix.dtype == np.float16 else matrix
+            parts = (values, _NO_INDEX, _NO_INDEX)
+        values, indices, indptr = (np.ascontiguousarray(part).view() for part in parts)
+        values.flags.writeable = indices.flags.writeable = indptr.flags.writeable = False
+        return values, indices, indptr, self.scaler.centred
 
     def extras(self, bags: Bags) -> Array:
         """Each bag's standardised bag features and the constant 1."""
@@ -79,16 +67,17 @@ class Space:
 
     def scores(self, matrix: Matrix, raw_weights: Array) -> Array:
         """Each row's score without the bias."""
-        single = matrix.dtype != np.float64 and not sparse.issparse(matrix)
-        dtype = np.float32 if single else np.float64
-        center, scores = self.center_for(matrix), np.empty(matrix.shape[0])
-        score_rows(
-            rows_of(matrix), np.asarray(center, dtype), np.asarray(raw_weights, dtype), scores
-        )
+        rows, center, columns = self.rows(matrix), self.scaler.center, self.scaler.centred
+        dtype = np.float64 if matrix.dtype == np.float64 or sparse.issparse(matrix) else np.float32
+        weights, rounded = np.asarray(raw_weights, dtype), np.asarray(center, dtype)
+        # What the kernel does not subtract: a sparse row's whole centre, or its rounding.
+        missed = center[columns] - (0.0 if sparse.issparse(matrix) else rounded[columns])
+        scores = np.empty(matrix.shape[0])
+        score_rows(rows, rounded, weights, -float((missed * raw_weights[columns]).sum()), scores)
         return scores
 
     def weighted_sum(self, matrix: Matrix, times: Array) -> Array:
         """The sum of the standardised rows, each taken `times` times."""
         total = np.zeros(self.width)
-        add_rows(rows_of(matrix), times, self.center_for(matrix), self.scaler.factor, total)
+        add_rows(self.rows(matrix), times, self.scaler.center, self.scaler.factor, total)
         return total

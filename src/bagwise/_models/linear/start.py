@@ -76,5 +76,8 @@ def warmed_up(problem: Problem, point: Point, mixing: Array, solver: str) -> Poi
     ]
     point = rescaled([*softer, problem][0], point, mixing)
     for stage in softer:
-        point = descend(make_solver(solver, stage, 0.01), point, mixing, max_iter=20)[0]
+        stepper = make_solver(solver, stage, 0.01)
+        point = descend(stepper, point, mixing, max_iter=20)[0]
+        if stepper.exhausted:
+            break
     return point

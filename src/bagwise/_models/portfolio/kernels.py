@@ -75,7 +75,7 @@ def fit_kernel_machine(
 def _standardised(scaler: Standardizer, rows: Matrix) -> Matrix:
     if rows.shape[1] != len(scaler.center):
         raise ValueError(f"The model holds {len(scaler.center)} statistics, not {rows.shape[1]}.")
-    return scaler(rows if scaler.center.any() else sparse.csr_matrix(rows))
+    return scaler(sparse.csr_matrix(rows) if scaler.mostly_zero else rows)
 
 
 def _svm(svm: GramMachine, task: Task, folds: list[Array]) -> Fit:

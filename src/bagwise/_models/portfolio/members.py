@@ -84,7 +84,7 @@ def pooled_kernel(kernel: str, study: Study, task: Task) -> Fitted:
     # A view, with a row for each statistic that has a column per feature.
     names, width = study.table.statistics[:-1], study.bags.n_features
     factors = scaler.factor[: len(names) * width].reshape(-1, width)
-    if not scaler.center.any():
+    if scaler.mostly_zero:
         # A rare word's mean is tiny; scaled up like its maximum, it would drown the common words.
         factors[:] = np.where(factors > 0, np.where(factors > 0, factors, np.inf).min(axis=0), 0)
     if kernel == "gaussian":  # Squared distances would be ruled by the deviations' long tails.

@@ -61,7 +61,7 @@ class Prototypes:
         right = stack_columns([2 * self.centers, -np.ones_like(lengths), -lengths])
         right = (right / self.scaler.radius**2).astype(dtype)
         with serial_blas():
-            if sparse.issparse(instances) and not self.scaler.center.any():
+            if sparse.issparse(instances) and self.scaler.keeps_sparse:
                 return safe_sparse_dot(self._left(instances, dtype), right.T, dense_output=True)
             closeness, right = np.empty((instances.shape[0], len(self)), dtype), dense(right)
             step = max(_FEWEST_ROWS, _VALUES_AT_ONCE // instances.shape[1])
