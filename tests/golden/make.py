@@ -120,6 +120,7 @@ def _variants():
     text = make_pipeline(bw.TextBuilder(window=4), bw.InstanceClassifier())
     return {
         "AutoMIL-trees": ("bags", bw.AutoMILClassifier(members=["pooled-trees", "pooled-boost"])),
+        "AutoMIL-set-kernel": ("bags", bw.AutoMILClassifier(members=["set-kernel"])),
         "Pipeline": ("text", text),
         "MILEAGE-kernel": ("classes", small(bw.MILEAGE, kernel="rbf")),
         "MILEAGE-raw": ("table", small(bw.MILEAGE)),
