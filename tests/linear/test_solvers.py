@@ -66,10 +66,10 @@ def test_misvm_solves_the_programme_with_one_slack_per_bag(solver):
     assert model.objective_history_[-1] == pytest.approx(reference.fun, rel=tolerance)
 
 
-@pytest.mark.parametrize("start", ["witnesses", "bag_labels"])
-def test_instance_misvm_ends_at_the_svm_of_its_own_labels(start):
+@pytest.mark.parametrize("init", ["witnesses", "bag_labels"])
+def test_instance_misvm_ends_at_the_svm_of_its_own_labels(init):
     bags, y, _ = planted(n_bags=30, shift=3)
-    model = miSVM(C=1, start=start, standardize=False, tol=1e-8).fit(bags, y)
+    model = miSVM(C=1, init=init, standardize=False, tol=1e-8).fit(bags, y)
     labels = [
         ((scores > 0) | (scores == scores.max())) & bool(label)
         for scores, label in zip(model.instance_scores(bags), y, strict=True)

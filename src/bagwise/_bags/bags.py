@@ -71,16 +71,17 @@ class Bags:
         self._n_features = self._instances.shape[1]
         self._index(offsets, self._instances.shape[0], ids)
         self._describe(global_features, feature_names, bag_features, bag_feature_names)
-        self.categories = _levels(categories)
-        self._instance_info = _columns(instance_info, self.n_instances, "instance")
-        self.bag_info = _columns(bag_info, len(self), "bag")
+        self.categories = level_tuples(categories)
+        self._instance_info = info_columns(instance_info, self.n_instances, "instance")
+        self.bag_info = info_columns(bag_info, len(self), "bag")
 
     def _index(self, offsets: Any, n_instances: int, ids: Any) -> None:
         offsets = np.asarray(offsets)
         if offsets.ndim != 1 or offsets.size == 0 or offsets.dtype.kind not in "iu":
             raise ValueError("offsets must be n_bags + 1 whole numbers, such as [0, 3, 5].")
         self.offsets = np.ascontiguousarray(offsets, np.int64)
-        if self.offsets[0] != 0 or self.offsets[-1] != n_instances or (self.sizes < 0).any():
+        falls = (self.offsets[1:] < self.offsets[:-1]).any()
+        if self.offsets[0] != 0 or self.offsets[-1] != n_instances or falls:
             raise ValueError(f"offsets must rise from 0 to the number of instances, {n_instances}.")
         self.ids = np.arange(len(self)) if ids is None else np.asarray(ids)
         if self.ids.shape != (len(self),):
@@ -354,13 +355,15 @@ def _per_bag(values: Any, n_bags: int, argument: str) -> Matrix:
     return matrix
 
 
-def _levels(categories: Mapping[str, Sequence[str]] | None) -> dict[str, tuple[str, ...]] | None:
+def level_tuples(
+    categories: Mapping[str, Sequence[str]] | None,
+) -> dict[str, tuple[str, ...]] | None:
     if categories is None:
         return None
     return {name: tuple(map(str, levels)) for name, levels in categories.items()}
 
 
-def _columns(info: Mapping[str, Any] | None, length: int, unit: str) -> dict[str, Array]:
+def info_columns(info: Mapping[str, Any] | None, length: int, unit: str) -> dict[str, Array]:
     columns = {name: np.asarray(values) for name, values in (info or {}).items()}
     for name, values in columns.items():
         if values.shape[:1] != (length,):

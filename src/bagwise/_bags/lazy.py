@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from scipy import sparse
 
-from bagwise._bags.bags import Bags, _columns, _levels
+from bagwise._bags.bags import Bags, info_columns, level_tuples
 from bagwise._bags.matrices import as_matrix, offsets_of, widen
 from bagwise._support.memory import require_memory
 from bagwise._support.typing import Array, Matrix
@@ -72,8 +72,8 @@ class LazyBags(Bags):
         self._sparse, self._density = store.is_sparse, store.density
         self._index(offsets_of(store.sizes), int(np.sum(store.sizes)), ids)
         self._describe(global_features, feature_names, bag_features, bag_feature_names)
-        self.categories = _levels(categories)
-        self.bag_info = _columns(bag_info, len(self), "bag")
+        self.categories = level_tuples(categories)
+        self.bag_info = info_columns(bag_info, len(self), "bag")
 
     @property
     def instances(self) -> Matrix:

@@ -5,6 +5,7 @@ a change to a callee in another file, so kernels that call each other share a fi
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
@@ -18,9 +19,26 @@ _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_mo
 def kernel(function: F) -> F:
     """Compile `function` on first use and cache it, if any folder for that is writable."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return numba.njit(**_OPTIONS)(function)
+    if hasattr(cache := getattr(compiled, "_cache", None), "save_overload"):
+        _survive_full_disk(cache)
+    return compiled
+
+
+def _survive_full_disk(cache: Any) -> None:
+    """Numba fails a call whose compiled code it cannot store, and has no setting against that."""
+    save = cache.save_overload
+
+    def save_if_possible(*arguments: Any) -> None:
+        try:
+            save(*arguments)
+        except OSError:
+            with suppress(OSError):
+                cache.flush()  # The index must not point to a file that was not written.
+
+    cache.save_overload = save_if_possible
 
 
 def inline(function: F) -> F:

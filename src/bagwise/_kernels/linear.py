@@ -18,6 +18,10 @@ from bagwise._support.typing import Array
 
 Rows = tuple[Array, Array, Array, Array]
 
+# Exact steps leave violations equal. If rounding broke such ties, the same data in other units
+# would take another path to another point within the tolerance.
+_TIE = 1e-9
+
 
 def _number(value: Any) -> Any:
     """A stored value as a float."""
@@ -310,18 +314,18 @@ def dual_ascent(
                 local = _dot(instances, slots[bag, slot], center, factor, w)
                 violation = 1.0 - sign * (share * local + shared)
                 second = max(second, min(violation, highest))
-                if violation > highest:
+                if violation > highest + _TIE:
                     up, highest = slot, violation
                 if duals[bag, slot] > 0.0:
                     total += duals[bag, slot]
                     gap -= duals[bag, slot] * violation
-                    if violation < lowest:
+                    if violation < lowest - _TIE:
                         down, lowest = slot, violation
             gap += costs[bag] * highest
             unused = costs[bag] - total
-            if unused > 1e-12 * costs[bag] and lowest > 0.0:
+            if unused > 1e-12 * costs[bag] and lowest > _TIE:
                 down, lowest = -1, 0.0
-            if up == down or highest <= lowest:
+            if up == down or highest - lowest <= _TIE:
                 if highest - second > slack:
                     active -= 1
                     chosen[place], chosen[active] = chosen[active], bag
@@ -356,7 +360,7 @@ def dual_ascent(
             if up >= 0:
                 duals[bag, up] += step
             if down >= 0:
-                duals[bag, down] -= step
+                duals[bag, down] = room - step if room - step > 1e-9 * room else 0.0
             dual += step * (highest - lowest) - 0.5 * step * step * length
 
         slack = worst if worst > 0.0 else np.inf

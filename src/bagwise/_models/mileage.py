@@ -47,7 +47,7 @@ class MILEAGE(LinearBagClassifier):
     Parameters
     ----------
     C : float or "auto", default "auto"
-        The price of a margin violation; "auto" is 64 / √n, with n twice the rarer class's bags.
+        The price of a margin violation; "auto" is 64 / √(2 × the bags of the rarer class).
     gamma : float, default 16
         The strength γ of the Beta prior on each λ.
     mu : float, default 1

@@ -31,7 +31,7 @@ class miSVM(LinearBagClassifier):
 
     Parameters
     ----------
-    start : {"witnesses", "bag_labels"}, default "witnesses"
+    init : {"witnesses", "bag_labels"}, default "witnesses"
         The first instance labels: those that `MISVM` imputes, or as in the paper each bag's own
         label. With rare witnesses the paper's start stalls far from the minimum.
     C : float or "auto", default "auto"
@@ -44,25 +44,25 @@ class miSVM(LinearBagClassifier):
     standardize : bool, default True
     """
 
-    start: str = "witnesses"
+    init: str = "witnesses"
 
     _traits: ClassVar[Traits] = Traits(scaling="folded")
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice(self.start, "start", ("witnesses", "bag_labels"))
+        check_choice(self.init, "init", ("witnesses", "bag_labels"))
 
     def _solve(self, problem: Problem) -> Solution:
         flat, ones = _instance_problem(problem), np.ones(problem.bags.n_instances)
         solver = DualSolver(flat, self.tol)
         point = flat.point(self._first_weights(problem))
-        if self.start == "witnesses":
+        if self.init == "witnesses":
             solver.restart(replace(flat, signs=_impute(point.views.local, problem)))
         history: list[float] = []
         for iteration in range(self.max_iter):
             progress("Imputations", iteration)
             start, point = point, solver.step(point, ones)
-            if self.start == "bag_labels" and not iteration:
+            if self.init == "bag_labels" and not iteration:
                 point = descend(solver, point, ones, self.max_iter)[0]
             solver.restart(replace(flat, signs=_impute(point.views.local, problem)))
             history.append(solver.problem.objective(point, ones))
@@ -75,7 +75,7 @@ class miSVM(LinearBagClassifier):
         return Solution(scorer, scores, not solver.exhausted)
 
     def _first_weights(self, problem: Problem) -> Array:
-        if self.start == "bag_labels":
+        if self.init == "bag_labels":
             return np.zeros(problem.space.size)
         ones = np.ones(len(problem.signs))
         start = warmed_up(problem, problem.point(global_svm(problem)), ones, "dual")

@@ -6,11 +6,18 @@ from typing import Any
 
 from bagwise._support.checks import first_few
 
-_POSITIVE = {"yes", "y", "true", "t", "positive", "pos", "+", "present", "case"}
+_POSITIVE = {
+    *("yes", "y", "true", "t", "positive", "pos", "+", "present", "case", "ja", "oui", "si"),
+    *("high", "fraud", "fraudulent", "malicious", "attack", "spam", "toxic", "active"),
+    *("malignant", "abnormal", "anomaly", "anomalous", "sick", "ill", "diseased", "died", "dead"),
+    *("defect", "defective", "faulty", "fail", "failed"),
+}
 _NEGATIVE = {
-    *("no", "n", "false", "f", "negative", "neg", "-", "absent", "control", "normal", "benign"),
-    *("healthy", "clean", "ok", "good", "legit", "legitimate", "ham", "inactive", "none"),
-    *("other", "rest", "background", "pass", "not", "wt", "wildtype", "wild-type", "genuine"),
+    *("no", "n", "false", "f", "negative", "neg", "-", "absent", "control", "nein", "nee", "not"),
+    *("normal", "benign", "healthy", "wt", "wildtype", "wild-type", "survived", "alive", "stable"),
+    *("clean", "ok", "good", "legit", "legitimate", "genuine", "real", "valid", "safe", "ham"),
+    *("low", "inactive", "none", "other", "rest", "background", "pass", "passed", "intact"),
+    *("innocent", "retained", "stayed"),
 }
 
 
@@ -44,7 +51,7 @@ def _contrast(classes: Sequence[Any]) -> int:
 
 
 def _leaning(word: str, other: str) -> int:
-    if other == f"ab{word}" or other == f"a{word}":  # The unusual one: abnormal, atypical.
+    if other in (f"ab{word}", f"a{word}"):  # The unusual one: abnormal, atypical.
         return -1
     negated = rf"non(?![a-z])|not?[-_ ]|(non|not?|un){re.escape(other)}$"
     return -1 if word in _NEGATIVE or re.match(negated, word) else int(word in _POSITIVE)
