@@ -120,7 +120,7 @@ def confusion(evaluation: Evaluation, *, model: str | None = None, ax: Axes | No
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
     if len(counts) <= _MAX_NAMED:
         names = [_label(name, 18) for name in evaluation.classes]
-        slant = {"rotation": 40, "ha": "right"} if len("".join(names)) > 24 else {}
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if len("".join(names)) > 24 else {}
         ax.set_xticks(range(len(names)), names, parse_math=False, **slant)
         ax.set_yticks(range(len(names)), names, parse_math=False)
         for (row, column), count in np.ndenumerate(counts):

@@ -1,5 +1,7 @@
 """The public plots and the evaluation report, against scikit-learn's figures."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -134,3 +136,18 @@ def test_the_evaluation_report_has_every_figure(results, path, kind, n_charts):
     loss = "rmse" if kind == "regression" else "brier"
     least = min(model.metrics[loss].value for model in result.models.values())
     assert f'class="best">{least:.3f}' in page
+
+
+@pytest.mark.parametrize("kind", ["multiclass", "regression"])
+def test_the_evaluation_report_of_many_bags_stays_small(results, path, kind):
+    result, rng = results[kind], np.random.default_rng(0)
+    rows, everyone = rng.integers(len(BAGS), size=100_000), np.arange(100_000)
+    noise = rng.uniform(0.9, 1, result.truth[rows].shape)
+    models = {
+        name: replace(one, predicted=one.predicted[:, rows], scores=one.scores[:, rows] * noise)
+        for name, one in result.models.items()
+    }
+    folds = [replace(result.folds[0], test=everyone)]
+    many = replace(result, models=models, ids=everyone, truth=result.truth[rows], folds=folds)
+    write_evaluation_report(path, many, inspect(Dataset(BAGS, TARGETS[kind], "CSV")), "a.csv")
+    assert path.stat().st_size < 2_000_000

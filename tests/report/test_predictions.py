@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 
 import bagwise as bw
@@ -148,3 +148,9 @@ def test_a_picture_that_has_gone_leaves_the_scores(model, report, tmp_path, whos
         shown = panel(report(model, bw.Bags(np.eye(2, 5), [0, 2], **given)))
     assert "could not be read" in shown["remark"]
     assert shown["top"][0]["instance"] == 0
+
+
+def test_predictions_that_differ_only_by_rounding_are_reported(report):
+    bags, y, _ = planted(20)
+    model = bw.PooledRegressor(Ridge()).fit(bags, 1e17 + 16.0 * y)
+    assert {row["value"] for row in report(model, bags)["rows"]} == {1e17}

@@ -92,8 +92,10 @@ def _threshold(model: Any) -> float | None:
 def _histogram(ranking: Ranking) -> dict[str, Any]:
     """How the values of all bags are spread, listed or not."""
     values = ranking.values[np.isfinite(ranking.values)]
-    counts, edges = np.histogram(values, _BINS, None if ranking.kind == "regression" else (0, 1))
-    # On a linear scale, the few bags that matter would vanish beside the many.
-    heights = np.sqrt(counts / max(counts.max(), 1))
+    low, high = (values.min(), values.max()) if ranking.kind == "regression" else (0, 1)
+    # Predictions that differ only by rounding leave no room for bins.
+    counts, edges = np.histogram(values, _BINS, (low, max(high, low + 1e-9 * abs(low))))
+    # The few bags that matter must not vanish beside the many.
+    heights = np.maximum(counts / max(counts.max(), 1), 0.06 * (counts > 0))
     bars = zip(edges[:-1], edges[1:], counts.tolist(), heights, strict=True)
     return {"bars": list(bars), "low": float(edges[0]), "high": float(edges[-1])}

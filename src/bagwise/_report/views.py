@@ -85,7 +85,9 @@ class OpenBag:
         view = {
             "instances": shown.tolist(),
             "scores": [rounded(score) for score in scores[shown]],
-            "labels": [self.where(i) for i in shown] if len(shown) <= _MAX_LABELLED else None,
+            "labels": [self.where(i) for i in shown.tolist()]
+            if len(shown) <= _MAX_LABELLED
+            else None,
             "remark": remark,
         }
         if self.kind == "timeline":
@@ -97,13 +99,13 @@ class OpenBag:
         text, starts, stops = self._document()
         ranks, room = np.full(len(text), len(order)), _MAX_CHARACTERS
         kept = np.full(len(text), len(text) <= room)
-        for rank in reversed(range(len(order))):
-            ranks[starts[order[rank]] : stops[order[rank]]] = rank
-        for instance in order:
+        for place in reversed(range(len(order))):
+            ranks[starts[order[place]] : stops[order[place]]] = place
+        for instance in order.tolist():
             if room > 0:
-                start = max(starts[instance] - 80, 0)
-                stop = min(stops[instance] + 80, start + min(room, _MAX_CHARACTERS // _TOP))
-                room -= np.count_nonzero(~kept[start:stop])
+                start = max(int(starts[instance]) - 80, 0)
+                stop = min(int(stops[instance]) + 80, start + min(room, _MAX_CHARACTERS // _TOP))
+                room -= int(np.count_nonzero(~kept[start:stop]))
                 kept[start:stop] = True
         ranks[~kept] = -1
         cuts = [0, *(np.flatnonzero(np.diff(ranks)) + 1).tolist(), len(text)] if text else []

@@ -112,7 +112,7 @@ function barsView(panel, scale) {
     chart.append(svg("text", { x: clamp(x(at), 30, width - 30), y: height - 6, "text-anchor": "middle" }, text));
   }
   const least = clamp((panel.times ? 0.5 : 0.75) * (x(first + gap) - x(first)), 1.5, 44);
-  const numbers = [];
+  const spots = [];
   panel.scores.forEach((score, i) => {
     const middle = x((starts[i] + ends[i]) / 2);
     const across = Math.max(x(ends[i]) - x(starts[i]) - 1, least);
@@ -124,10 +124,13 @@ function barsView(panel, scale) {
     const title = svg("title", {}, `${panel.labels?.[i] ?? place}: ${number(score)}`);
     chart.append(svg("rect", { ...box, ...look }, title));
     const rank = rankIn(panel, panel.instances[i]);
-    const spot = { class: "rank", x: middle, y: upper - 5, "text-anchor": "middle" };
-    if (standsOut(panel, rank)) numbers.push(svg("text", spot, rank + 1));
+    if (standsOut(panel, rank)) spots[rank] = { x: middle, y: upper - 5 };
   });
-  chart.append(rule(base, "#8b949e"), ...numbers);
+  const numbers = spots.map((spot, rank) => {
+    const crowded = spots.slice(0, rank).some((better) => Math.abs(better.x - spot.x) < 9);
+    return !crowded && svg("text", { ...spot, class: "rank", "text-anchor": "middle" }, rank + 1);
+  });
+  fill(chart, {}, [rule(base, "#8b949e"), numbers]);
   return chart;
 }
 
@@ -277,10 +280,10 @@ function rowView(row, range) {
     { class: "bag" },
     html("td", { class: "number" }, commas(row.rank)),
     html("td", {}, button),
-    data.hasGroups && html("td", {}, row.group),
+    data.hasGroups && html("td", { class: "minor" }, row.group),
     !regression && html("td", {}, html("span", { class: pill }, row.label || "(none)")),
     html("td", { class: "value" }, meter(share(row.value, range)), value),
-    html("td", { class: "number" }, commas(row.size)),
+    html("td", { class: "number minor" }, commas(row.size)),
     topCell(row),
   );
   const cell = html("td", { colspan: line.children.length });
