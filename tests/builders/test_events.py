@@ -206,6 +206,25 @@ def test_a_stored_label_table_gives_global_columns_but_no_labels(tmp_path):
     assert_array_equal(periods.bag_features[:, 0], np.where(periods.entities == "u0", 30, 40))
 
 
+def test_only_the_bad_events_need_be_marked():
+    log = make_log(users=2)
+    log["bad"] = np.where((log.user == "u1") & (log.when.dt.month == 3), "yes", None)
+    periods, y = read(log, label="bad", default_label="no")
+    assert (len(periods), list(periods.ids[y == "yes"])) == (8, ["u1|2024-03"])
+    cases = pd.DataFrame({"user": ["u1"], "period": ["2024-03"], "bad": [1]})
+    periods, y = read(log, labels=cases, label="bad", default_label=0)
+    assert (len(periods), list(periods.ids[y == 1])) == (8, ["u1|2024-03"])
+
+
+def test_the_label_is_never_an_input():
+    log = make_log().assign(bad=1)
+    for role in ("action", "amounts", "global_columns"):
+        with pytest.raises(ValueError, match="'bad' is given both as label and as"):
+            read(log, label="bad", **{role: "bad"})
+    with pytest.raises(TypeError, match="'features'"):
+        read(log, features="bytes")
+
+
 def test_mistakes():
     log = make_log()
     periods, _ = read(log)

@@ -150,6 +150,13 @@ def test_damage_gives_only_value_errors(tmp_path, name):
     assert refused > 0
 
 
+@pytest.mark.parametrize("option", ["group", "global_columns", "ignore"])
+def test_a_column_option_is_refused_where_there_are_no_columns(tmp_path, option):
+    (path := tmp_path / "a.svm").write_text(SAMPLES["svm"]["a.svm"], encoding="utf-8")
+    with pytest.raises(ValueError, match="'2'"):
+        bw.read(path, **{option: 2})
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "words"),
     [

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import bagwise as bw
 from bagwise._io.dataset import DataOptions
 from bagwise._io.reading import open_data
+from bagwise._support.messages import Note
 
 pytestmark = pytest.mark.filterwarnings("ignore::bagwise._support.messages.Note")
 
@@ -111,14 +112,48 @@ def test_the_old_label_table_never_labels_new_bags(again, saved):
     assert list(again(data, data, {"labels": labels}, label="y", labels=labels).y) == [1, 0]
 
     options = {"label": "y", "labels": labels, "global_columns": "age"}
-    dataset = again(data, "bag,x\nb,2.5\n", **options)
+    with pytest.warns(Note, match="looked up in .*y.csv"):
+        dataset = again(data, "bag,x\nb,2.5\n", **options)
     assert (dataset.y, dataset.bags.bag_features.tolist()) == (None, [[50]])
-    assert "y.csv" in dataset.notes[-1]
     assert again(data, "bag,x,age\nb,2.5,7\n", **options).bags.bag_features.tolist() == [[7]]
     with pytest.raises(ValueError, match="needs 'age' .* 'n'.*--labels"):
         again(data, "bag,x\nn,2.5\n", **options)
     later = {"labels": saved("bag,age\nn,9\n", "ages.csv")}
     assert again(data, "bag,x\nn,2.5\n", later, **options).bags.bag_features.tolist() == [[9]]
+
+
+def test_the_label_table_is_remembered_by_its_place_beside_the_data(tmp_path):
+    for cohort, age in [("old", 40), ("new", 70)]:
+        (tmp_path / cohort).mkdir()
+        (tmp_path / cohort / "x.csv").write_text("bag,x\na,0.5\n")
+        (tmp_path / cohort / "y.csv").write_text(f"bag,y,age\na,1,{age}\n")
+    given = DataOptions(label="y", labels=tmp_path / "old/y.csv", global_columns="age")
+    stored = open_data(tmp_path / "old/x.csv", given).options
+    assert tmp_path.name not in json.dumps(stored.to_dict())
+    new = open_data(tmp_path / "new/x.csv", stored, predicting=True)
+    assert new.bags.bag_features.tolist() == [[70]]
+
+
+def test_instances_keep_their_names(again):
+    old = "bag,name,x\na,first,0.5\na,second,1.5\nb,third,2.5\n"
+    assert list(again(old, "name,bag,x\n007,c,1\n").bags.instance_info["name"]) == ["007"]
+    assert "name" not in again(old, "bag,x\nc,1\n").bags.instance_info
+
+
+def test_a_column_keeps_its_unit(again):
+    old = "bag,x\na,5 mg\nb,7 mg\n"
+    for new in ("bag,x\nc,2mg\n", "bag,x\nc,2\n"):
+        assert again(old, new).bags.instances.tolist() == [[2]]
+    with pytest.raises(ValueError, match="'x' .* is in g"):
+        again(old, "bag,x\nc,2 g\n")
+
+
+def test_new_data_need_not_be_written_like_the_training_file(again):
+    old = "bag;x;z;site\na;1,234;0,5;Köln\nb;2,5;1;Bonn\n".encode("cp1252")
+    written = {"delimiter": ";", "decimal": ",", "encoding": "cp1252"}
+    bags = again(old, "bag,x,z,site\nc,1.234,0.5,Köln\n", **written).bags
+    assert bags.instances[0, :2].tolist() == [1.234, 0.5]
+    assert bags.categories["site"] == ("Köln",)
 
 
 def test_a_model_scores_new_data_alike_however_its_columns_lie(saved):

@@ -1,5 +1,6 @@
 """What the cells of one column mean: text, numbers in any usual spelling, or nothing."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Any, Literal, NamedTuple, TypeAlias
 from unicodedata import normalize
@@ -16,7 +17,11 @@ Column: TypeAlias = Any
 # These stand for a blank wherever a value is expected, though not in an id.
 BLANK_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>", "?", "\\n")
 # These could be a category or a label, so they are blanks only among numbers.
-BLANK_NUMBERS = (*BLANK_WORDS, "none", "n.a.", "nil", "missing", "-nan", "-", "--", "–", "—", ".")
+BLANK_NUMBERS = (
+    *(*BLANK_WORDS, "none", "n.a.", "nil", "missing", "-nan", "-", "--", "–", "—", "."),
+    # A workbook's failed formulas are blanks, and so they are once it is saved as text.
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+)
 
 _PADDING = " \t\r\n\v\f\u00a0\u2007\u2009\u202f\u3000\ufeff\u200b\0"
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
@@ -36,12 +41,24 @@ def number_pattern(decimal: str, grouped: bool = True) -> str:
 # Each pair turns a way of dressing up a number into the bare number.
 _UNDRESS = (
     (r"[−–]", "-"),
+    (r"^[$€£¥₹][ \x{a0}]*-$|^-[ \x{a0}]*[$€£¥₹]$", "0"),
     (r"^\((.*[0-9].*)\)$", r"-\1"),
-    (r"^([-+]?)[$€£¥₹][ \x{a0}]?|[ \x{a0}\x{202f}]?[$€£¥₹%]$", r"\1"),
+    (r"^([-+]?)[$€£¥₹][ \x{a0}]*|[ \x{a0}\x{202f}]*[$€£¥₹%]$", r"\1"),
+    (r"^\((.*[0-9].*)\)$", r"-\1"),
     (r"^([0-9][0-9.,]*)-$", r"-\1"),
     (r"^'", ""),
 )
 _SPACED = r"^[-+]?[0-9]{1,3}([ '’\x{a0}\x{202f}\x{2009}][0-9]{3})+([.,][0-9]*)?$"
+# Only known units count, since "Ward 3" and "3 West" are no quantities.
+_CURRENCY = r"usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|brl|(?:r|us|a|c)\$|kr\.?|zł"
+_MEASURE = (
+    r"[nuµμmck]?[gml]|[nuµμm]?s|[nuµμm]?mol|[kmgt]i?b|[km]?(?:w|wh|v|hz|pa)|°[cf]?|mmhg|bpm|mph|"
+    r"kcal|ppm|oz|ft|h|m[²³]|(?:lb|sec|second|min|minute|hr|hour|day|week|month|yr|year|byte)s?"
+)
+_QUANTITY = (
+    rf"(?i)^(?:(?P<before>{_CURRENCY})\pZ*)?(?P<number>[-+−(]?[.,]?[0-9][0-9.,'’\pZ]*?\)?)\pZ*"
+    rf"(?P<after>(?:{_CURRENCY}|{_MEASURE})(?:/\pL{{1,4}}[²³23]?)?)?$"
+)
 
 
 class Parsed(NamedTuple):
@@ -50,6 +67,7 @@ class Parsed(NamedTuple):
     values: Array  # NaN where a cell is blank or not a number.
     wrong: Array  # Where a cell holds something else than a number.
     unsure: int | None = None  # A cell such as 1,234 that the column leaves ambiguous.
+    unit: str | None = None  # What most cells have beside their number, such as mg or USD.
 
 
 def is_text(column: Column) -> bool:
@@ -127,11 +145,28 @@ def parse_numbers(text: Column, decimal: str | None, missing: Collection[str] = 
     The column's own cells decide between decimal point and comma; `decimal` only breaks a tie.
     """
     codes, levels = encode(text)
-    values, wrong, unsure = _parse_distinct(
-        without_words(levels, (*BLANK_NUMBERS, *missing)), decimal
-    )
+    levels, unit = _without_unit(without_words(levels, (*BLANK_NUMBERS, *missing)))
+    values, wrong, unsure, _ = _parse_distinct(levels, decimal)
     first = None if unsure is None else int(np.argmax(codes == unsure))
-    return Parsed(np.append(values, np.nan)[codes], np.append(wrong, False)[codes], first)
+    return Parsed(np.append(values, np.nan)[codes], np.append(wrong, False)[codes], first, unit)
+
+
+def _without_unit(text: Column) -> tuple[Column, str | None]:
+    """Where most cells have a unit, take off the commonest; any other stays, to be refused."""
+    filled = len(text) - text.null_count
+    if 2 * (matches(text, r"[\pL°]") & matches(text, _QUANTITY)).sum() <= filled:
+        return text, None
+    parts = pc.extract_regex(text, _QUANTITY)
+    written = (pc.struct_field(parts, name).fill_null("") for name in ("before", "after"))
+    units = [_unit_key(a + b) for a, b in zip(*(c.to_pylist() for c in written), strict=True)]
+    unit = Counter(filter(None, units)).most_common(1)[0][0]
+    has_it = pa.array([found == unit for found in units])
+    return pc.if_else(has_it, pc.struct_field(parts, "number").cast(text.type), text), unit
+
+
+def _unit_key(unit: str) -> str:
+    unit = normalize("NFKC", unit).lower()
+    return unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
 
 
 def _parse_distinct(text: Column, decimal: str | None) -> Parsed:

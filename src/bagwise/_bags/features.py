@@ -19,12 +19,26 @@ from bagwise._support.typing import Array
 # With fewer rows, a real feature can look like a counter or a name by chance.
 _ENOUGH_ROWS = 10
 _GLANCE = 256
+_MANY_LEVELS = 24
 _COUNTER_NAME = re.compile(
     r"unnamed:? \d+|#|id|idx|index|level 0|index level \d+"
     r"|(row|line|record|instance|inst)( ?(id|idx|index|no|nr|num|number))?"
 )
+# These could also be measurements, so they must count through the whole table.
+_SERIAL_NAME = re.compile(
+    r".*(id|idx|index|\bno|nr|num|number|#|count(er)?|serial|seq(uence)?|obs(ervation)?|row)\.?"
+    r"|[ni]"
+)
 _NAME_NAME = re.compile(r"(.* )?(id|name|file|filename|path)|unnamed:? \d+|instance")
-_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ T]\d\d?:\d\d.*)?$"
+_REMARK_NAME = re.compile(r"(.* )?(note|comment|remark)s?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?"
+_DATE = (
+    r"(?i)^(((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
+    rf"|\d\d?(st|nd|rd|th|\.)?[- ]?{_MONTH},?[- ]?(\d{{4}}|\d\d)"
+    rf"|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}})(,?[ T]{_CLOCK}.*)?)$"
+)
 
 
 class Feature(NamedTuple):
@@ -80,7 +94,7 @@ def holds_numbers(table: Table, name: str) -> bool:
     """Whether half the cells, or most distinct values, are numbers, so that the rest are slips."""
     if cells.is_numeric(table.column(name)):
         return True
-    values, wrong, _ = table.parse(name)
+    values, wrong = table.parse(name)[:2]
     numbers = values[~np.isnan(values)]
     if wrong.sum() <= len(numbers):
         return True
@@ -100,7 +114,7 @@ def guessed_feature(table: Table, name: str) -> Feature:
 
 
 def other_role(table: Table, name: str, feature: Feature, grouping: Grouping) -> str | None:
-    """``"empty"``, ``"row counter"``, ``"instance name"`` or ``"date"``, if the column is one."""
+    """The column's role if it is no feature: empty, row counter, instance name, date or text."""
     folded = fold_name(name).strip()
     if feature.levels is None:
         glance = cells.as_floats(feature.column[:_GLANCE])
@@ -111,6 +125,8 @@ def other_role(table: Table, name: str, feature: Feature, grouping: Grouping) ->
         return "row counter" if _counts(table, name, folded, feature, grouping) else None
     if pa.types.is_temporal(table.column(name).type) or _are_dates(feature.levels):
         return "date"
+    if _is_prose(folded, feature):
+        return "free text"
     if len(table) >= _ENOUGH_ROWS and len(feature.levels) > 0.9 * len(table):
         return "instance name"
     named = _NAME_NAME.fullmatch(folded) and len(feature.levels) > max(len(table) / 2, 1)
@@ -122,7 +138,11 @@ def _counts(table: Table, name: str, folded: str, feature: Feature, grouping: Gr
     if _COUNTER_NAME.fullmatch(folded) and len(table) > 1:
         values = feature.values
         return _differs_within_bags(values, grouping) and bool((values == np.floor(values)).all())
-    if len(table) < (4 if name == table.names[0] else _ENOUGH_ROWS):
+    # Elsewhere and under another name, it may be a rank or a year: `leaks` warns of those.
+    is_first = name == table.names[0]
+    if len(table) < (4 if is_first else _ENOUGH_ROWS):
+        return False
+    if not (is_first or _SERIAL_NAME.fullmatch(folded)):
         return False
     glance = cells.as_floats(feature.column[:_GLANCE])
     return len(np.unique(glance)) == len(glance) and bool(
@@ -138,4 +158,19 @@ def _differs_within_bags(values: Array, grouping: Grouping) -> bool:
 
 
 def _are_dates(levels: tuple[str, ...]) -> bool:
-    return bool(levels) and all(re.match(_DATE, level) for level in levels)
+    """Whether most values are dates, beside the odd "unknown", or very many are times of day."""
+    text = pa.array(levels, pa.string())
+    pattern = _DATE if len(levels) <= _MANY_LEVELS else f"{_DATE}|^{_CLOCK}$"
+    return bool(2 * cells.matches(text, pattern).sum() > len(levels))
+
+
+def _is_prose(folded: str, feature: Feature) -> bool:
+    """Whether a column holds sentences or remarks, most of which occur once."""
+    levels, codes = feature.levels or (), feature.values
+    once = (np.bincount(codes[~np.isnan(codes)].astype(np.int64)) == 1).sum()
+    if 2 * once <= len(levels):
+        return False
+    if _REMARK_NAME.fullmatch(folded):
+        return True
+    n_words = np.median([level.count(" ") + 1 for level in levels[:_GLANCE]])
+    return bool(n_words >= 8 or (n_words >= 4 and len(levels) >= _ENOUGH_ROWS))

@@ -1,5 +1,6 @@
 """Which rows of a table form a bag."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,9 @@ import pyarrow.compute as pc
 from bagwise._bags import cells
 from bagwise._bags.cells import Column
 from bagwise._bags.matrices import offsets_of
+from bagwise._bags.names import option
 from bagwise._bags.raw_table import Table
+from bagwise._support.checks import first_few
 from bagwise._support.typing import Array
 
 
@@ -53,6 +56,17 @@ class Grouping:
         arranged, starts = self.arrange(values), self.offsets[:-1]
         return np.fmin.reduceat(arranged, starts), np.fmax.reduceat(arranged, starts)
 
+    def doubts(self) -> list[str]:
+        """A warning if some ids look like two spellings of one."""
+        if self.ids.dtype.kind != "U":
+            return []
+        ids = self.ids.tolist()
+        counts = Counter(map(str.casefold, ids))
+        if len(counts) == len(ids):
+            return []
+        alike = sorted((one for one in ids if counts[one.casefold()] > 1), key=str.casefold)
+        return [f"Ids that differ only in case are kept apart: {first_few(alike, 4)}."]
+
     def disagreement(self, table: Table, name: str, values: Array, bag: int) -> str:
         """Two cells of a column that differ within a bag, for a message."""
         rows = np.flatnonzero((self.bag_of_row == bag) & ~np.isnan(values))
@@ -67,8 +81,9 @@ def row_ids(table: Table, columns: Sequence[str]) -> Column:
     for name, part in zip(columns, parts, strict=True):
         if part.null_count:
             row = pc.index(part.is_null(), True).as_py()
+            fill = f", or repeat the id above with {option('fill_down', name)}" if row else ""
             raise ValueError(
-                f"Column {name!r} is blank in {table.place(row)}: give every row its bag."
+                f"Column {name!r} is blank in {table.place(row)}: give every row its bag{fill}."
             )
     if len(parts) == 1:
         return parts[0]

@@ -3,12 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from bagwise._support.checks import first_few, nearest
 
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060]")
+_PLACEHOLDERS = ("COLUMN", "NAME", "FILE", "N")
+_flags_only = ContextVar("flags_only", default=False)
 
 
 def as_names(value: Any) -> tuple[str, ...]:
@@ -75,10 +79,25 @@ def column_names(header: Sequence[object], source: str, needed: Collection[str] 
 
 def option(name: str, value: str | bool = True) -> str:
     """An option as a message names it, for Python and for the command line."""
-    flag = "global" if name == "global_columns" else name.replace("_", "-")
+    if _flags_only.get():
+        return flag(name, value)
+    given = value if isinstance(value, bool) else "" if value in _PLACEHOLDERS else f'"{value}"'
+    return f"{name}={given} ({flag(name, value)})"
+
+
+def flag(name: str, value: str | bool = True) -> str:
+    """An option as it is typed on the command line."""
+    word = "global" if name == "global_columns" else name.replace("_", "-")
     if isinstance(value, bool):
-        return f"{name}={value} (--{'' if value else 'no-'}{flag})"
-    if value in ("COLUMN", "NAME", "FILE", "N"):
-        return f"{name}= (--{flag} {value})"
-    typed = value if re.fullmatch(r"[\w.,-]+", value) else f'"{value}"'
-    return f'{name}="{value}" (--{flag} {typed})'
+        return f"--{'' if value else 'no-'}{word}"
+    return f"--{word} {value}" if re.fullmatch(r"[\w.,-]+", value) else f'--{word} "{value}"'
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Let `option` leave out the Python spelling, which means nothing on the command line."""
+    token = _flags_only.set(True)
+    try:
+        yield
+    finally:
+        _flags_only.reset(token)

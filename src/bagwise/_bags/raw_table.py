@@ -116,17 +116,35 @@ class Table:
 
     def numbers(self, name: str, remedy: str = "correct it") -> Array:
         """A column in float64, NaN where blank; any other text is an error."""
-        values, wrong, unsure = self.parse(name)
+        values, wrong, unsure, unit = self.parse(name)
         if wrong.any():
             row, more = int(np.argmax(wrong)), int(wrong.sum()) - 1
             others = f" (nor are {more:,} more of its cells)" if more else ""
-            raise ValueError(f"{self._cell(name, row)}, which is not a number{others}: {remedy}.")
+            kind = f"a number in {unit}" if unit else "a number"
+            raise ValueError(f"{self._cell(name, row)}, which is not {kind}{others}: {remedy}.")
         if unsure is not None:
             raise ValueError(
                 f"{self._cell(name, unsure)}, which may have a decimal or a thousands mark: give "
                 f"the decimal mark, as {option('decimal', ',')} or {option('decimal', '.')}."
             )
+        if not cells.is_numeric(self.column(name)):
+            self._check_percentages(name, values)
         return values
+
+    def unit(self, name: str) -> str | None:
+        """The unit that is written beside a column's numbers, if any."""
+        return self.parse(name).unit if cells.is_text(self.column(name)) else None
+
+    def _check_percentages(self, name: str, values: Array) -> None:
+        """Refuse a bare 12 among percentages, which would count as 1200%."""
+        signed = cells.matches(self.text(name), "%$")
+        if 2 * signed.sum() > np.count_nonzero(~np.isnan(values)):
+            beyond = ~signed & (np.abs(values) > max(1, np.abs(values[signed]).max()))
+            if beyond.any():
+                raise ValueError(
+                    f"{self._cell(name, int(beyond.argmax()))} where other cells are percentages: "
+                    "give all of them a percent sign, or none."
+                )
 
     def _cell(self, name: str, row: int) -> str:
         cell = self.text(name)[row].as_py()

@@ -17,7 +17,7 @@ from bagwise._bags.features import (
     other_role,
 )
 from bagwise._bags.grouping import Grouping
-from bagwise._bags.names import as_names, option
+from bagwise._bags.names import as_names, flag, option
 from bagwise._bags.raw_table import Table, frame_table
 from bagwise._support.checks import first_few
 from bagwise._support.memory import require_memory
@@ -30,6 +30,7 @@ _LOOKS_LIKE = {
     "row counter": "row numbers",
     "instance name": "a name for each row",
     "date": "dates",
+    "free text": "free text",
     "empty": "nothing",
 }
 
@@ -85,17 +86,18 @@ def assemble(table: Table, named: Mapping[str, Sequence[str]], kinds: Kinds) -> 
 
     The features are the columns named for ``"feature"`` or, without any, all that have no role.
     """
-    roles = _roles(named)
+    roles = column_roles(named)
     grouping = Grouping.of(table, named["bag"])
     candidates = named.get("feature") or [name for name in table.names if name not in roles]
     features = {name: kinds.feature(table, name) for name in candidates}
     left_out = _left_out(table, features, kinds, grouping)
     features = {name: feature for name, feature in features.items() if name not in left_out}
     if not features:
-        raise ValueError(f"No column of {table.source} is left to learn from: add a feature.")
+        raise _nothing_left(table, left_out)
     roles |= dict.fromkeys(features, "feature") | left_out
     info = {"row": grouping.arrange(table.rows)}
-    if naming := [name for name, role in left_out.items() if role == "instance name"]:
+    roles_in_order = {name: roles.get(name, "ignored") for name in table.names}
+    if naming := [name for name, role in roles_in_order.items() if role == "instance name"]:
         info["name"] = grouping.arrange(np.array(table.text(naming[0]).fill_null("")))
     bags = Bags(
         _matrix(list(features.values()), grouping),
@@ -108,11 +110,22 @@ def assemble(table: Table, named: Mapping[str, Sequence[str]], kinds: Kinds) -> 
     for name in named.get("global", ()):
         feature = kinds.feature(table, name)
         bags = with_global(bags, name, per_bag(table, name, feature, grouping), feature.levels)
-    notes = [*table.notes, *_left_out_notes(left_out)]
-    return Assembly(bags, grouping, {n: roles.get(n, "ignored") for n in table.names}, notes)
+    notes = [*table.notes, *_left_out_notes(left_out), *grouping.doubts()]
+    return Assembly(bags, grouping, roles_in_order, notes)
 
 
-def _roles(named: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def _nothing_left(table: Table, left_out: Mapping[str, str]) -> ValueError:
+    remedy = "add a feature"
+    if prose := [name for name, role in left_out.items() if role == "free text"]:
+        remedy = f"if {prose[0]!r} holds documents, use TextBuilder ({flag('text', prose[0])})"
+    elif filled := [name for name, role in left_out.items() if role != "empty"]:
+        content = _LOOKS_LIKE[left_out[filled[0]]]
+        remedy += f", or give {option('keep', filled[0])}, which seems to hold {content}"
+    return ValueError(f"No column of {table.source} is left to learn from: {remedy}.")
+
+
+def column_roles(named: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Each named column's role; two that exclude each other, such as label and feature, raise."""
     roles: dict[str, str] = {}
     for role, names in named.items():
         for name in names:
@@ -129,7 +142,7 @@ def _may_share(first: str, second: str) -> bool:
     return (
         pair in ({"bag", "global"}, {"label", "instance label"})
         or ("group" in pair and "label" not in pair)
-        or pair == {"ignored"}
+        or pair in ({"ignored"}, {"bag", "image"}, {"time", "global"}, {"action", "amount"})
     )
 
 

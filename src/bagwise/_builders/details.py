@@ -1,6 +1,6 @@
 """Labels, groups and global columns for raw examples, by the rules that hold for any bags."""
 
-import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +8,13 @@ import numpy as np
 
 from bagwise._bags.bags import Bags
 from bagwise._bags.grouping import Grouping
-from bagwise._bags.names import as_names, option
+from bagwise._bags.names import as_names, match_names
 from bagwise._bags.raw_table import Table
-from bagwise._bags.table import per_bag, with_global
+from bagwise._bags.table import column_roles, per_bag, with_global
 from bagwise._io import label_columns
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.joining import join_labels
 from bagwise._io.tabular import given_kinds
-from bagwise._support.checks import first_few
 from bagwise._support.messages import note
 from bagwise._support.typing import Array
 
@@ -37,14 +36,6 @@ def details(dataset: Dataset) -> dict[str, Any]:
     return {name: getattr(dataset.bags, name) for name in names} | {"options": dataset.options}
 
 
-def usable(options: DataOptions, predicting: bool) -> DataOptions:
-    """`options`; at prediction, with the label table of training if it holds global columns."""
-    stored = options.global_table
-    if predicting and options.labels is None and stored is not None and os.path.exists(stored):
-        return replace(options, labels=stored, label=())
-    return options
-
-
 def from_table(table: Table, grouping: Grouping, options: DataOptions, predicting: bool) -> Dataset:
     """Stand-ins with the global columns and groups that `table` itself holds."""
     elsewhere = options.labels is not None
@@ -63,28 +54,9 @@ def from_table(table: Table, grouping: Grouping, options: DataOptions, predictin
     coded = bags.categories or {}
     plain = (name for name in bags.bag_feature_names or () if name not in coded)
     options = replace(options, categorical=(*options.categorical, *coded), numeric=tuple(plain))
-    return Dataset(bags, None, table.format, roles, options=options, notes=table.notes)
-
-
-def own_labels(
-    table: Table, grouping: Grouping, options: DataOptions, predicting: bool
-) -> list[label_columns.Labels]:
-    """Each bag's labels from the columns of `table`, unless they are to come from elsewhere."""
-    if options.labels is not None or (predicting and not all(map(table.lookup, options.label))):
-        return []
-    as_words = given_kinds(table, options, optional=True).categorical
-    try:
-        return [
-            label_columns.bag_labels(
-                table, table.find(name), grouping, options.label_rule, as_words
-            )
-            for name in options.label
-        ]
-    except ValueError as error:
-        if not predicting:
-            raise
-        note(f"The labels are not used. {error}")
-        return []
+    return Dataset(
+        bags, None, table.format, roles, options=options, notes=(*table.notes, *grouping.doubts())
+    )
 
 
 def labelled(
@@ -93,17 +65,19 @@ def labelled(
     """`dataset` with `y` from its `own` labels or a label table; unlabelled bags may go."""
     if options.labels is not None:
         dataset = join_labels(dataset, options, predicting)
-    elif own:
+    else:
         columns = [labels[positions(dataset)] for labels in own]
-        absent = label_columns.unlabelled(columns)
-        if absent.any() and not predicting:
-            said = f"There is no label for {first_few(dataset.bags.ids[absent])}"
-            if absent.all() or not options.skip_unmatched:
-                raise ValueError(f"{said}: fill it in, or skip with {option('skip_unmatched')}.")
-            note(f"{said}, which are skipped.")
-        if not (absent.any() and predicting):
-            y = label_columns.label_array([labels[~absent] for labels in columns])
-            dataset = replace(dataset, bags=dataset.bags[~absent], y=y)
+        dataset = label_columns.with_labels(dataset, columns, options, predicting)
     for message in dataset.notes:
         note(message)
     return dataset
+
+
+def check_roles(table: Table, options: DataOptions, **inputs: Sequence[str]) -> None:
+    """Refuse a column in two roles, above all a label among what the builder reads."""
+    named = {"bag": options.bag, "label": options.label, "global": options.global_columns, **inputs}
+    named["instance label"] = as_names(options.instance_label)
+    if options.labels is not None and not table.has_header:
+        del named["label"]
+    found = {role: match_names(names, table.names).values() for role, names in named.items()}
+    column_roles({role: list(dict.fromkeys(names)) for role, names in found.items()})

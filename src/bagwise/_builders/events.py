@@ -22,6 +22,11 @@ from bagwise._support.typing import Array
 Names = str | Sequence[str]
 
 _MAX_KINDS = 100
+_READ_OPTIONS = (
+    *("label_rule", "default_label", "instance_label", "global_columns", "group", "categorical"),
+    *("skip_unmatched", "missing", "fill_down", "sheet", "header", "skip_rows", "delimiter"),
+    *("decimal", "encoding"),
+)
 
 
 def read_events(
@@ -68,8 +73,8 @@ def read_events(
         "day-first", "month-first" or "year-first" where the dates do not tell; "unix", "unix-ms",
         "unix-us", "unix-ns" or "excel" for numbers; or a `strptime` pattern.
     **options
-        As in `bagwise.read`: `label_rule`, `instance_label`, `global_columns`, `group`,
-        `skip_unmatched`, and those that say how a file is written.
+        As in `bagwise.read`: `label_rule`, `default_label`, `instance_label`, `global_columns`,
+        `group`, `skip_unmatched`, and those that say how a file is written.
 
     Returns
     -------
@@ -78,6 +83,8 @@ def read_events(
         ``bag_info``. A subset still sees its entities' earlier events.
     y : array of shape (n_periods,), or None
     """
+    if unknown := sorted(set(options) - set(_READ_OPTIONS)):
+        raise TypeError(f"read_events() got an unexpected keyword argument {unknown[0]!r}")
     columns = as_names(time), as_names(action), as_names(amounts)
     reading = DataOptions(bag=as_names(entity), label=as_names(label), labels=labels, **options)
     return read_log(source, LogFormat(*columns, period, timezone, date_format), reading)

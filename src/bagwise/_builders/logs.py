@@ -1,6 +1,5 @@
 """Reading an event log and the labels of its periods."""
 
-import os
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -21,8 +20,8 @@ from bagwise._builders.periods import Log, Periods, Span, changes
 from bagwise._builders.times import Times, read_times
 from bagwise._io import label_columns
 from bagwise._io.dataset import DataOptions, Dataset
-from bagwise._io.joining import absent_globals
-from bagwise._io.tables import is_path, read_table
+from bagwise._io.label_tables import locate_labels, read_label_table
+from bagwise._io.tables import read_table
 from bagwise._support.checks import first_few
 from bagwise._support.messages import note
 from bagwise._support.typing import Array
@@ -47,12 +46,13 @@ def read_log(
     source: Any, form: LogFormat, options: DataOptions, predicting: bool = False
 ) -> tuple[Periods, Array | None]:
     """The periods of a log whose entities are in the columns ``options.bag``, and their labels."""
-    span, options = Span.of(form.period, "period"), details.usable(options, predicting)
+    span, options = Span.of(form.period, "period"), locate_labels(source, options, predicting)
     if not options.bag:
-        raise ValueError("Name the column that says whose event each row is: entity= (--bag COL).")
+        raise ValueError("Name the column that says whose event each row is: --bag COLUMN.")
     as_typed = [*options.bag, *form.time, *form.action, *options.label, *options.categorical]
     as_typed += as_names(options.group) + as_names(options.instance_label)
     table = read_table(source, options, text=as_typed, expect=form.amounts)
+    details.check_roles(table, options, time=form.time, action=form.action, amount=form.amounts)
     entities = Grouping.of(table, [table.find(name) for name in options.bag])
     times = _times(table, form, span)
     order = np.lexsort((times.order, entities.bag_of_row))
@@ -152,7 +152,7 @@ def _labelled(
 ) -> Dataset:
     """Stand-ins for the periods that are bags, with their labels."""
     dataset = details.from_table(table, grouping, options, predicting)
-    own = details.own_labels(table, grouping, options, predicting)
+    own = label_columns.bag_labels(table, grouping, options, predicting)
     has_label = ~label_columns.unlabelled(own) if own else np.ones(len(owners), bool)
     joining = options
     if options.labels is not None and span.unit != "all":
@@ -160,16 +160,13 @@ def _labelled(
         has_label = np.isin(grouping.ids, keyed[_KEY].to_pylist())
         joining = replace(options, labels=keyed, bag=(_KEY,))
     history = _before_first(has_label, owners)
-    if history.any() and not predicting:
+    if history.any() and not predicting and options.default_label is None:
         note(
             f"{history.sum():,} periods before their entity's first label, such as "
             f"{first_few(grouping.ids[history][:1])}, serve as history only."
         )
         dataset = replace(dataset, bags=dataset.bags[~history])
-    needs_table = bool(absent_globals(dataset, options)) and is_path(options.labels)
-    dataset = details.labelled(dataset, own, joining, predicting)
-    path = os.path.abspath(options.labels) if needs_table else None
-    return replace(dataset, options=replace(dataset.options, global_table=path))
+    return details.labelled(dataset, own, joining, predicting)
 
 
 def _before_first(has_label: Array, owners: Array) -> Array:
@@ -184,9 +181,7 @@ def _keyed_labels(
     options: DataOptions, form: LogFormat, span: Span, owners: Array, ids: Array
 ) -> Any:
     """The label table with one column of period ids in place of its entity and period."""
-    reading = DataOptions(encoding=options.encoding, decimal=options.decimal)
-    expect = [*options.bag, *options.label]
-    table = read_table(options.labels, reading, all_text=True, expect=expect)
+    table = read_label_table(options, [*options.bag, *options.label])
     keys = [table.find(name) for name in options.bag]
     entities = np.array(row_ids(table, keys).to_pylist(), str)
     taken = [*keys, *map(table.lookup, (*options.label, *options.global_columns))]

@@ -17,7 +17,9 @@ from bagwise._builders.events import EventBuilder
 from bagwise._builders.images import ImageBuilder
 from bagwise._builders.logs import LogFormat, read_log
 from bagwise._builders.text import TextBuilder
+from bagwise._io import label_columns
 from bagwise._io.dataset import DataOptions, Dataset
+from bagwise._io.label_tables import locate_labels
 from bagwise._io.tables import existing_path, is_path, read_table
 from bagwise._io.unpacking import read_head, read_text
 from bagwise._support.checks import check_choice, first_few
@@ -90,7 +92,9 @@ def read_examples(
     if options.instance_label is not None:
         raise ValueError("Passages and patches have no column of labels: drop --instance-label.")
     reader = _read_folder if _is_folder(source) else _read_rows
-    items, dataset = reader(source, examples, details.usable(options, predicting), predicting)
+    items, dataset = reader(
+        source, examples, locate_labels(source, options, predicting), predicting
+    )
     X = Examples(objects(items)[details.positions(dataset)], **details.details(dataset))
     return X, dataset.y, TextBuilder() if examples.kind == "text" else ImageBuilder()
 
@@ -168,6 +172,7 @@ def _read_rows(
     named = [examples.column, *options.bag, *options.label, *options.categorical]
     table = read_table(source, options, text=[*named, *as_names(options.group)])
     column = table.find(examples.column)
+    details.check_roles(table, options, **{examples.kind.removesuffix("s"): [column]})
     items = table.text(column).to_pylist()
     if options.bag:
         grouping = Grouping.of(table, [table.find(name) for name in options.bag])
@@ -183,7 +188,7 @@ def _read_rows(
             f"row is a bag, so make them distinct, and name a shared column with "
             f"{option('group', 'COLUMN')}."
         )
-    own = details.own_labels(table, grouping, options, predicting)
+    own = label_columns.bag_labels(table, grouping, options, predicting)
     dataset = details.from_table(table, grouping, options, predicting)
     dataset = details.labelled(dataset, own, options, predicting)
     blank = np.array([items[row] is None for row in details.positions(dataset)])

@@ -12,9 +12,12 @@ from bagwise._support.typing import Array
 
 _LISTS = (
     *("bag", "label", "global_columns", "ignore", "categorical", "keep", "missing"),
-    *("features", "numeric", "classes"),
+    *("fill_down", "features", "numeric", "units", "classes"),
 )
-_TEXTS = ("group", "instance_label", "sheet", "delimiter", "decimal", "encoding", "global_table")
+_TEXTS = (
+    *("group", "instance_label", "default_label", "sheet", "delimiter", "decimal", "encoding"),
+    *("instance_name", "label_sheet", "global_table"),
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ class DataOptions:
     categorical: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    fill_down: tuple[str, ...] = ()
     label_rule: str = "same"
+    default_label: str | None = None
     skip_unmatched: bool = False
     skip_empty: bool = False
     sheet: str | None = None
@@ -48,11 +53,17 @@ class DataOptions:
     features: tuple[str, ...] = ()
     # The features and global columns that held numbers.
     numeric: tuple[str, ...] = ()
+    # Those of them that had a unit, each as "name [unit]".
+    units: tuple[str, ...] = ()
+    # The column that named the instances.
+    instance_name: str | None = None
     # Without a header, the width and the labels tell whether a new table lacks its label column.
     n_columns: int | None = None
     classes: tuple[str, ...] = ()
-    # Whether the labels came from a table of their own, and its path if global columns did too.
+    # Whether the labels came from a table of their own, and its sheet. If global columns did too,
+    # its path from the data's folder, or "." for the data's own workbook.
     labels_apart: bool = False
+    label_sheet: str | None = None
     global_table: str | None = None
 
     def __post_init__(self) -> None:
@@ -100,7 +111,8 @@ class Dataset:
     roles : dict
         Each column of the source, in order, with its role: ``"bag"``, ``"label"``, ``"feature"``,
         ``"global"``, ``"group"``, ``"instance label"``, ``"instance name"``, ``"row counter"``,
-        ``"date"``, ``"empty"`` or ``"ignored"``. Empty for a format without columns.
+        ``"date"``, ``"free text"``, ``"empty"`` or ``"ignored"``. Empty for a format without
+        columns.
     label_names : tuple of str
         One name for each column of `y`, where they have names.
     options : DataOptions

@@ -17,8 +17,8 @@ from bagwise._bags.raw_table import Table
 from bagwise._io import grid
 from bagwise._io.dataset import DataOptions
 from bagwise._io.dialect import MAX_LINE_BYTES, Dialect, find_dialect
-from bagwise._io.layout import Layout, Row, decimal_mark, find_layout
-from bagwise._io.unpacking import Content, decode, in_utf8, mended
+from bagwise._io.layout import Layout, Row, decimal_mark, find_layout, proves_mark, usual_width
+from bagwise._io.unpacking import Content, decode, in_utf8, is_utf8, mended
 
 _SAMPLE_BYTES = 1 << 16
 _SAMPLE_ROWS = 200
@@ -33,17 +33,23 @@ def read_delimited(
     content: Content, options: DataOptions, text: Collection[str] | None, expect: Collection[str]
 ) -> Table:
     """A text file as a table; the columns in `text`, or all if it is None, stay as typed."""
-    content = in_utf8(content, options.encoding)
+    # A model remembers how its training file was written, and this file may plainly differ.
+    remembered = bool(options.features)
+    is_resaved = remembered and options.encoding is not None and is_utf8(content)
+    content = in_utf8(content, None if is_resaved else options.encoding)
     wanted_rows = _SAMPLE_ROWS + (options.skip_rows or 0)
     sample = _sample(content, options.skip_rows or 0)
     dialect = find_dialect(sample, options.delimiter, expect)
+    if remembered and usual_width(dialect.first_rows(sample, wanted_rows)) < 2:
+        dialect = find_dialect(sample, None, expect)
     rows = dialect.first_rows(sample, wanted_rows)
     if re.match(r'"?sep=.', sample):
         rows[0] = []
     layout = find_layout(rows, content.name, options, expect)
     body = rows[layout.start :]
     mark, decimal = decimal_mark(body, dialect.delimiter)
-    mark, decimal = options.decimal or mark, options.decimal or decimal
+    if options.decimal and not (remembered and proves_mark(body, mark)):
+        mark = decimal = options.decimal
     kept = set(layout.names if text is None else match_names(text, layout.names).values())
 
     data, notes = None, list[str]()

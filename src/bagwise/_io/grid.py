@@ -18,7 +18,10 @@ from bagwise._io.layout import GUARD, Layout, Row, filled, is_number
 from bagwise._support.typing import Array
 
 _BATCH_CELLS = 1 << 20
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
+_TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt(ergebnis)?|average|mean):?")
+# These could be ids, so they count only below a total or a blank row.
+_STATISTIC = re.compile(r"(?i)(avg|median|min(imum)?|max(imum)?|count|n|sd|std\.? ?(dev\.?)?):?")
+_SUBTOTAL = r"(?i) (total|subtotal|ergebnis)$|^sub-?total:?$"
 _LAST_ROWS = 12
 
 
@@ -77,28 +80,56 @@ def _no_rows(source: str) -> ValueError:
 
 
 def tidied(table: Table, layout: Layout, keep_width: bool) -> Table:
-    """`table` without blank rows, repeated headers, a footer, and blank columns with no name."""
+    """`table` without blank rows, repeated headers, totals, a footer, and what lies beside it."""
+    if layout.header is not None:
+        table = _without_margins(table)
     drop = _all_cells(table, [""] * len(table.names))
     if layout.header is not None:
-        drop |= _all_cells(table, [*layout.header, *[""] * len(table.names)])
+        header = dict(zip(layout.names, layout.header, strict=False))
+        drop |= _all_cells(table, [header.get(name, "") for name in table.names])
     table = _without_rows(table, drop)
     if len(table) == 0:
         raise _no_rows(table.source)
-    table = _without_footer(table)
-    if layout.header is not None:
-        spare = [name for name in table.names if re.fullmatch(r"unnamed \d+", name)]
-        spare = [name for name in spare if _is_empty(table, name)]
-    else:
-        spare = []
-        while not keep_width and _is_empty(table, table.names[-1 - len(spare)]):
-            spare.append(table.names[-1 - len(spare)])
-            keep_width = len(spare) + 1 == len(table.names)
+    table = _without_subtotals(_without_footer(table))
+    spare = list[str]()
+    keep_width |= layout.header is not None
+    while not keep_width and _is_empty(table, table.names[-1 - len(spare)]):
+        spare.append(table.names[-1 - len(spare)])
+        keep_width = len(spare) + 1 == len(table.names)
     return replace(table, data=table.data.drop_columns(spare)) if spare else table
 
 
-def _is_empty(table: Table, name: str) -> bool:
+def _without_margins(table: Table) -> Table:
+    """Leave out columns without a name that are blank, or hold a few jottings beside the table."""
+    named = [p for p, name in enumerate(table.names) if not re.fullmatch(r"unnamed \d+", name)]
+    spare, jotted = [], []
+    for place in sorted(set(range(len(table.names))) - set(named)) if named else ():
+        name = table.names[place]
+        rows = table.rows[_is_filled(table, name)]
+        outside = not named[0] < place < named[-1]
+        if not rows.size or (outside and 10 * rows.size <= len(table) and _is_apart(place, named)):
+            spare.append(name)
+            jotted += rows[:1].tolist()
+    if jotted:
+        said = (
+            f"What stands beside the table in {table.source}, as in row {jotted[0]}, is left out."
+        )
+        table = replace(table, notes=(*table.notes, said))
+    return replace(table, data=table.data.drop_columns(spare)) if spare else table
+
+
+def _is_apart(place: int, named: list[int]) -> bool:
+    """Whether a blank column lies between; right beside the table, a cell may have slipped."""
+    return place > named[-1] + 1 or place < named[0] - 1
+
+
+def _is_filled(table: Table, name: str) -> Array:
     column = table.column(name)
-    return bool((table.text(name) if cells.is_text(column) else column).null_count == len(table))
+    return cells.as_mask((table.text(name) if cells.is_text(column) else column).is_valid())
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    return not _is_filled(table, name).any()
 
 
 def _all_cells(table: Table, row: Row) -> Array:
@@ -131,16 +162,17 @@ def _without_rows(table: Table, drop: Array) -> Table:
 
 
 def _without_footer(table: Table) -> Table:
-    """Leave out a last row of totals, and remarks that stand alone below a blank row."""
+    """Leave out last rows of totals, and remarks that stand alone below them or a blank row."""
     end = len(table)
-    if len(table.names) > 2:
-        for first in range(end - 1, max(end - _LAST_ROWS, 0), -1):
-            if not _is_remark(table, first):
-                break
-            if table.rows[first] > table.rows[first - 1] + 1:
-                end = first
-    if end > 2 and _is_total(table, end - 1):
-        end -= 1
+    for row in range(end - 1, max(end - _LAST_ROWS, 0), -1):
+        is_apart = table.rows[row] > table.rows[row - 1] + 1
+        heading, is_alone = _heading(table, row)
+        is_total = row > 1 and _TOTAL.fullmatch(heading)
+        is_remark = is_alone and len(table.names) > 2 and heading
+        if not (is_total or is_remark or _STATISTIC.fullmatch(heading)):
+            break
+        if is_total or (is_apart and (" " in heading or row + 1 < len(table))):
+            end = row
     if end == len(table):
         return table
     message = f"From row {table.rows[end]} on, {table.source} holds a footer, which is left out."
@@ -149,18 +181,30 @@ def _without_footer(table: Table) -> Table:
     )
 
 
-def _is_remark(table: Table, row: int) -> bool:
-    first, *others = (column[row].as_py() for column in table.data.columns[:200])
-    alone = all(cell is None or not str(cell).strip() for cell in others)
-    return alone and isinstance(first, str) and " " in first.strip()
+def _heading(table: Table, row: int) -> tuple[str, bool]:
+    """A row's first cell, if it is text that no row above has, and whether it stands alone."""
+    columns = table.data.columns[:200]
+    used = [c for c in columns if (cell := c[row].as_py()) is not None and str(cell).strip()]
+    cell = used[0][row].as_py() if used else None
+    if not isinstance(cell, str) or pc.index(used[0], cell).as_py() != row:
+        return "", False
+    return cell.strip(), len(used) == 1
 
 
-def _is_total(table: Table, row: int) -> bool:
+def _without_subtotals(table: Table) -> Table:
+    """Leave out the rows such as ``p1 Total`` that a spreadsheet puts below the rows of ``p1``."""
     column = table.data.column(0)
-    cell = column[row].as_py()
-    if not (isinstance(cell, str) and _TOTAL.fullmatch(cell.strip())):
-        return False
-    return bool(pc.index(column, cell).as_py() == row)
+    if not cells.is_text(column) or not (drop := cells.matches(column, _SUBTOTAL).copy()).any():
+        return table
+    words = pc.fill_null_forward(table.text(table.names[0])).fill_null("").to_pylist()
+    for row in np.flatnonzero(drop):
+        stem = re.sub(_SUBTOTAL, "", words[row])
+        is_single = words[row] not in (*words[row - 1 : row], *words[row + 1 : row + 2])
+        drop[row] = row > 0 and is_single and stem in ("", words[row - 1])
+    if not drop.any():
+        return table
+    said = f"The subtotals in {table.source}, as in row {table.rows[drop][0]}, are left out."
+    return _without_rows(replace(table, notes=(*table.notes, said)), drop)
 
 
 def with_numbers(table: Table, text: Collection[str], mark: str) -> Table:

@@ -243,7 +243,10 @@ def _about_levels(bags: Bags) -> Iterator[str]:
 
 def _about_bags(bags: Bags) -> Iterator[str]:
     if len(bags) > 1 and (bags.sizes == 1).all():
-        yield "Every bag has one instance: check that the bag column is the right one."
+        if "text" in bags.instance_info:
+            yield "Every document is one passage: try --set builder.unit=sentence when fitting."
+        else:
+            yield "Every bag has one instance: check that the bag column is the right one."
         return
     seen: dict[int, int] = {}
     twins = []

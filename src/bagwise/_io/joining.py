@@ -1,6 +1,5 @@
 """Joining a table with a row per bag to bags from any source."""
 
-import os
 import re
 from collections import Counter
 from dataclasses import replace
@@ -13,11 +12,11 @@ from bagwise._bags import cells
 from bagwise._bags.grouping import Grouping, row_ids
 from bagwise._bags.names import as_names, fold_name, match_name, option
 from bagwise._bags.raw_table import Table
-from bagwise._bags.table import with_global
+from bagwise._bags.table import column_roles, with_global
 from bagwise._io import label_columns
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.label_columns import Labels
-from bagwise._io.tables import is_path, read_table
+from bagwise._io.label_tables import read_label_table
 from bagwise._io.tabular import given_kinds
 from bagwise._support.checks import first_few
 from bagwise._support.typing import Array
@@ -28,24 +27,27 @@ def join_labels(dataset: Dataset, options: DataOptions, predicting: bool) -> Dat
     bags = dataset.bags
     extra = absent_globals(dataset, options)
     group = () if match_name(options.group or "", _placed(dataset)) else as_names(options.group)
-    reading = DataOptions(
-        encoding=options.encoding, decimal=options.decimal, missing=options.missing
-    )
-    expect = [*options.bag, *options.label, *extra, *group]
-    table = read_table(options.labels, reading, all_text=True, expect=expect)
+    table = read_label_table(options, [*options.bag, *options.label, *extra, *group])
     ids = np.array([normalize("NFC", str(bag).strip()) for bag in bags.ids])
     keys, notes = _key_columns(table, options, ids)
     names = _label_names(table, options, [*keys, *extra, *group], predicting)
     extra = [name if predicting else table.find(name) for name in extra]
     group = tuple(name for name in group if not predicting or table.lookup(name))
+    column_roles({"label": names, "global": [table.lookup(name) or name for name in extra]})
     kinds = given_kinds(table, options, optional=True)
+    default = None if predicting else options.default_label
+    # One more row, without labels, stands for the bags that the table does not list.
     columns = [Labels.of(table, name, name in kinds.categorical) for name in names]
-    rows, faults = _rows_of_bags(table, keys, ids, [*names, *extra, *group], columns, predicting)
+    columns = [Labels(np.append(c.values, np.nan), c.classes).filled(default) for c in columns]
+    others, lenient = [*extra, *group], default is not None and not (extra or group)
+    rows, faults = _rows_of_bags(table, keys, ids, others, columns, predicting, lenient)
     if predicting:
         _require_rows(table, rows, ids, extra)
     elif faults:
         notes.append(_skipping(table, faults, rows, options))
         bags, rows = bags[rows >= 0], rows[rows >= 0]
+    if count := (rows == len(table)).sum():
+        notes.append(f"The {count:,} bags that {table.source} lacks get the label {default!r}.")
 
     columns = [labels[rows] for labels in columns]
     complete = columns and (rows >= 0).all() and not label_columns.unlabelled(columns).any()
@@ -68,8 +70,9 @@ def join_labels(dataset: Dataset, options: DataOptions, predicting: bool) -> Dat
         label=tuple(names),
         labels=None,
         labels_apart=True,
+        label_sheet=options.label_sheet if extra else None,
         # Other data may use the same ids, so the path is kept only where it is needed.
-        global_table=os.path.abspath(options.labels) if extra and is_path(options.labels) else None,
+        global_table=options.global_table if extra else None,
         categorical=(*dataset.options.categorical, *(name for name in extra if name in coded)),
         numeric=(*dataset.options.numeric, *(name for name in extra if name not in coded)),
     )
@@ -141,6 +144,8 @@ def _label_names(
         return [table.find(name) for name in options.label]
     spare = [name for name in table.names if name not in {table.lookup(n) for n in taken}]
     named = [name for name in spare if fold_name(name) == "label"]
+    if not spare and options.default_label is not None:
+        raise ValueError(f"{table.source} only lists bags: add a column with their label.")
     if len(named or spare) > 1:
         raise ValueError(
             f"Say which column of {table.source} holds the labels: give "
@@ -153,15 +158,19 @@ def _rows_of_bags(
     table: Table,
     keys: list[str],
     ids: Array,
-    used: list[str],
+    others: list[str],
     labels: list[Labels],
     predicting: bool,
+    lenient: bool,
 ) -> tuple[Array, list[str]]:
-    """Each bag's row in the table, or -1 if it has none that can be trusted, and what is amiss."""
+    """Each bag's row in the table, or -1 if it has none that can be trusted, and what is amiss.
+
+    If `lenient`, a bag that is not listed gets the row after the last.
+    """
     known = set(ids)
     typed = _as_ids(row_ids(table, keys).to_pylist(), known)
-    contents = [column.values for column in labels]
-    contents += [cells.encode(table.text(name))[0] for name in used[len(labels) :]]
+    contents = [column.values[:-1] for column in labels]
+    contents += [cells.encode(table.text(name))[0] for name in others]
     content = np.nan_to_num(np.column_stack([np.zeros(len(table)), *contents]), nan=np.inf)
     first: dict[str, int] = {}
     torn = set()
@@ -170,9 +179,12 @@ def _rows_of_bags(
             torn.add(key)
     blank = label_columns.unlabelled(labels) if labels else np.zeros(len(table), bool)
     lacking = {key for key, row in first.items() if blank[row] and not predicting}
-    rows = np.array([-1 if key in torn or key in lacking else first.get(key, -1) for key in ids])
+    absent = len(table) if lenient and not known.isdisjoint(first) else -1
+    rows = np.array(
+        [-1 if key in torn or key in lacking else first.get(key, absent) for key in ids]
+    )
     kinds = {
-        "has no row for the bags {}": [key for key in ids if key not in first],
+        "has no row for the bags {}": [key for key in ids if key not in first and absent < 0],
         "has no label for the bags {}": [key for key in ids if key in lacking],
         "lists the bags {}, which are not in the data": [key for key in first if key not in known],
         "repeats the bags {}": [key for key, count in Counter(typed).items() if count > 1],
@@ -186,7 +198,9 @@ def _skipping(table: Table, faults: list[str], rows: Array, options: DataOptions
     if (rows < 0).all():
         raise ValueError(f"{said}: no bag is matched, so spell the ids alike in both places.")
     if not options.skip_unmatched:
-        raise ValueError(f"{said}: correct it, or skip them with {option('skip_unmatched')}.")
+        lacks = faults[0].startswith("has no") and options.default_label is None
+        fill = f"label those bags with {option('default_label', 'NAME')}, " if lacks else ""
+        raise ValueError(f"{said}: correct it, {fill}or skip them with {option('skip_unmatched')}.")
     return f"{said}: {(rows >= 0).sum():,} of {len(rows):,} bags are kept."
 
 

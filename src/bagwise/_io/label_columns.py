@@ -1,7 +1,7 @@
 """From a column of labels, as people type them, to a label for each bag."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unicodedata import normalize
 
 import numpy as np
@@ -11,11 +11,13 @@ from bagwise._bags import cells
 from bagwise._bags.bags import name_bag
 from bagwise._bags.features import Feature, commonest_spellings
 from bagwise._bags.grouping import Grouping
-from bagwise._bags.names import option, tidy_name
+from bagwise._bags.names import match_names, option, tidy_name
 from bagwise._bags.raw_table import Table
 from bagwise._bags.table import per_bag
+from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._support.checks import first_few
 from bagwise._support.labels import positive_index
+from bagwise._support.messages import note
 from bagwise._support.typing import Array
 
 # A column within one of these families has two classes, however many of its words it uses.
@@ -24,6 +26,8 @@ _FAMILIES = (
     {"true": 1, "t": 1, "false": 0, "f": 0},
     {"yes": 1, "true": 1, "1": 1, "no": 0, "false": 0, "0": 0},
 )
+# So few quantities, such as "5 mg" and "10 mg", are the names of classes.
+_FEW_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,23 @@ class Labels:
 
     def __getitem__(self, key: Array) -> "Labels":
         return Labels(self.values[key], self.classes)
+
+    def filled(self, default: str | None) -> "Labels":
+        """The labels with `default` wherever there is none."""
+        blank = np.isnan(self.values)
+        if default is None or not blank.any():
+            return self
+        if self.classes is None:
+            number = cells.parse_numbers(pa.array([default.strip()]), ".").values[0]
+            if not np.isfinite(number):
+                raise ValueError(f"The labels are numbers, so the default cannot be {default!r}.")
+            return Labels(np.where(blank, number, self.values))
+        words = [*map(str, self.classes), default.strip()]
+        # The data's own spelling wins, as the commoner one.
+        uses = np.append(np.arange(len(words)), np.arange(len(words) - 1))
+        classes, places = np.unique(_spellings(words, uses), return_inverse=True)
+        codes = np.where(blank, -1, self.values).astype(np.int64)
+        return Labels(places[codes].astype(np.float64), classes)
 
     def decoded(self) -> Array:
         """The labels as the user knows them; none may be missing."""
@@ -84,7 +105,9 @@ def _are_numbers(table: Table, name: str, words: list[str]) -> bool:
     folded = {word.casefold() for word in words}
     if any(folded <= set(family) for family in _FAMILIES):
         return folded <= {"0", "1"}
-    values, wrong, _ = table.parse(name)
+    values, wrong, _, unit = table.parse(name)
+    if unit is not None and len(words) <= _FEW_CLASSES:
+        return False
     found = values[~np.isnan(values)]
     if not wrong.any():
         # "none" and "-" are blanks among features, but beside one number they are a class.
@@ -104,6 +127,54 @@ def _folded(word: str) -> str:
 
 
 def bag_labels(
+    table: Table, grouping: Grouping, options: DataOptions, predicting: bool
+) -> list[Labels]:
+    """Each bag's label in each label column, unless the labels are to come from elsewhere.
+
+    At prediction, labels that are absent or at fault only mean that there are none.
+    """
+    if options.labels is not None or (predicting and not all(map(table.lookup, options.label))):
+        return []
+    as_words = {*match_names(options.categorical, table.names).values()}
+    try:
+        return [
+            _column_labels(table, table.find(name), grouping, options.label_rule, as_words).filled(
+                None if predicting else options.default_label
+            )
+            for name in options.label
+        ]
+    except ValueError as error:
+        if not predicting:
+            raise
+        note(f"The labels are not used. {error}")
+        return []
+
+
+def with_labels(
+    dataset: Dataset, columns: Sequence[Labels], options: DataOptions, predicting: bool
+) -> Dataset:
+    """`dataset` with `y`. Bags without a label are left out, if that is allowed."""
+    absent = unlabelled(columns)
+    if not columns or (predicting and absent.any()):
+        return dataset
+    if absent.any():
+        said = (
+            f"There is no label in {first_few(options.label)} for the bags "
+            f"{first_few(dataset.bags.ids[absent])}"
+        )
+        if absent.all():
+            raise ValueError(f"{said}: fill them in.")
+        if not options.skip_unmatched:
+            raise ValueError(
+                f"{said}: fill them in, give them one with {option('default_label', 'NAME')}, or "
+                f"skip them with {option('skip_unmatched')}."
+            )
+        notes = (*dataset.notes, f"{said}, which are skipped.")
+        dataset = replace(dataset, bags=dataset.bags[~absent], notes=notes)
+    return replace(dataset, y=label_array([labels[~absent] for labels in columns]))
+
+
+def _column_labels(
     table: Table, name: str, grouping: Grouping, rule: str, as_words: Collection[str]
 ) -> Labels:
     """Each bag's label, which may stand in any of its rows."""
@@ -118,7 +189,9 @@ def bag_labels(
         return Labels(least if reverse else greatest, labels.classes)
     others = f" and {len(mixed) - 1:,} more bag{'s' * (len(mixed) > 2)}" if len(mixed) > 1 else ""
     remedy = f"take the maximum with {option('label_rule', 'max')}"
-    if ranks is None and labels.classes is not None:
+    if ranks is None and labels.classes is not None and len(labels.classes) > _FEW_CLASSES:
+        remedy = "check that the bag and the label are the right columns"
+    elif ranks is None and labels.classes is not None:
         remedy = f"number the classes {first_few(labels.classes)} in rising order and {remedy}"
     raise ValueError(
         f"The rows of {name_bag(grouping.ids[mixed[0]])}{others} have different labels in column "

@@ -77,6 +77,14 @@ def decimal_mark(rows: Sequence[Row], delimiter: str | None) -> tuple[str, str |
     return (",", ",") if delimiter == ";" and "." not in unsure else (".", None)
 
 
+def proves_mark(rows: Sequence[Row], mark: str) -> bool:
+    """Whether some number can be read with this decimal mark only, and none with the other only."""
+    own, other = (_POINT, _COMMA) if mark == "." else (_COMMA, _POINT)
+    distinct = {cell.strip() for row in rows for cell in row[:_GLANCE]}
+    readings = {(bool(own.match(cell)), bool(other.match(cell))) for cell in distinct}
+    return (True, False) in readings and (False, True) not in readings
+
+
 def find_layout(
     rows: Sequence[Row], source: str, options: DataOptions, expect: Collection[str]
 ) -> Layout:

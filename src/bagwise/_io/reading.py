@@ -1,16 +1,16 @@
 """The one door for data: `read`, and `open_data` beneath it."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from bagwise._bags.bags import Bags
-from bagwise._bags.names import option
+from bagwise._bags.names import as_names, option
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.folder import read_folder
 from bagwise._io.formats import read_format
 from bagwise._io.joining import absent_globals, join_labels
+from bagwise._io.label_tables import locate_labels
 from bagwise._io.suspicions import leaks
 from bagwise._io.tables import existing_path, is_path
 from bagwise._io.tabular import read_tabular
@@ -35,7 +35,9 @@ def read(
     categorical: Names = (),
     keep: Names = (),
     missing: Names = (),
+    fill_down: Names = (),
     label_rule: str = "same",
+    default_label: Name | None = None,
     skip_unmatched: bool = False,
     skip_empty: bool = False,
     sheet: Name | None = None,
@@ -62,6 +64,7 @@ def read(
         The column of labels; with several, `y` has a column for each.
     labels : path or frame, optional
         A table with a row per bag, which holds `label` and may hold `global_columns` and `group`.
+        For a workbook, also the name of one of its sheets.
     global_columns : names, optional
         Columns with one value per bag, which become ``bags.bag_features``.
     ignore : names, optional
@@ -76,8 +79,12 @@ def read(
         Columns that are features even if they look like row numbers, names or dates.
     missing : str, number or list of them, optional
         Marks for a blank cell beside the usual ones, such as ``-999``.
+    fill_down : names, optional
+        Columns in which a blank cell repeats the one above, as where an id is typed only once.
     label_rule : {"same", "max"}
         Whether the rows of a bag must agree on its label, or the greatest one counts.
+    default_label : str or number, optional
+        The label of bags that have none, as where only the positive ones are marked or listed.
     skip_unmatched : bool
         Leave out bags without a label, and rows of `labels` without a bag or in conflict.
     skip_empty : bool
@@ -106,17 +113,15 @@ def open_data(source: Any, options: DataOptions, *, predicting: bool = False) ->
     With `predicting`, `options` are those of the data set that a model was fitted on: the same
     columns are read in the same way, others are passed over, and labels may be absent.
     """
+    if not predicting or options.labels is not None:
+        options = locate_labels(source, options, predicting)
     dataset = _open_source(source, options, predicting)
     if options.labels is not None:
         dataset = join_labels(dataset, options, predicting)
     elif predicting and (absent := absent_globals(dataset, options)):
-        dataset = _join_stored_table(dataset, options, absent)
+        dataset = _join_stored_table(dataset, locate_labels(source, options, predicting), absent)
     if not predicting:
-        if options.label and dataset.y is None:
-            raise ValueError(
-                f"The data has no column {first_few(options.label)}: give the table that holds "
-                f"the labels with {option('labels', 'FILE')}."
-            )
+        _check_applied(dataset, options)
         dataset = replace(dataset, notes=(*dataset.notes, *leaks(dataset)))
     for message in dataset.notes:
         note(message)
@@ -133,19 +138,35 @@ def _open_source(source: Any, options: DataOptions, predicting: bool) -> Dataset
     return read_tabular(source, options, predicting=predicting)
 
 
+def _check_applied(dataset: Dataset, options: DataOptions) -> None:
+    """Refuse an option that a format without columns has passed over."""
+    absent = [
+        *(options.label if dataset.y is None else ()),
+        *absent_globals(dataset, options),
+        *(as_names(options.group) if "group" not in dataset.bags.bag_info else ()),
+    ]
+    if absent:
+        raise ValueError(
+            f"The data has no column {first_few(absent)}: give a table that has, with a row per "
+            f"bag, as {option('labels', 'FILE')}."
+        )
+    if (
+        options.ignore
+        and dataset.bags.feature_names is None
+        and "ignored" not in dataset.roles.values()
+    ):
+        raise ValueError(
+            f"The features of this {dataset.format} data have no names, so "
+            f"{first_few(options.ignore)} cannot be left out: remove it from the data."
+        )
+
+
 def _join_stored_table(dataset: Dataset, options: DataOptions, absent: list[str]) -> Dataset:
     """Take global columns, but no labels, from the table that they came from in training."""
-    path = options.global_table
-    if path is None or not os.path.isfile(path):
+    if options.labels is None:
         raise ValueError(
             f"The model needs {first_few(absent)} for each bag: add that to the data, or give the "
             f"table that holds it with {option('labels', 'FILE')}."
         )
-    said = (
-        f"The values of {first_few(absent)} are taken from {path}, as in training; "
-        f"{option('labels', 'FILE')} names another table."
-    )
-    joined = join_labels(dataset, replace(options, labels=path, label=()), predicting=True)
-    return replace(
-        joined, y=dataset.y, label_names=dataset.label_names, notes=(*joined.notes, said)
-    )
+    joined = join_labels(dataset, options, predicting=True)
+    return replace(joined, y=dataset.y, label_names=dataset.label_names)

@@ -1,22 +1,26 @@
 """Any table, from a file or a frame, as one kind of thing."""
 
 import os
+import zipfile
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from bagwise._bags.cells import as_mask, is_text
 from bagwise._bags.raw_table import Table, frame_table, typed_table
 from bagwise._io.dataset import DataOptions
 from bagwise._io.delimited import read_delimited
-from bagwise._io.unpacking import Content, unpack
+from bagwise._io.unpacking import WORKBOOK_PARTS, Content, unpack
 from bagwise._io.workbook import read_workbook
 from bagwise._support.checks import first_few, nearest
 from bagwise._support.memory import require_memory
 
-__all__ = ["Table", "existing_path", "is_path", "read_table"]
+__all__ = ["Table", "existing_path", "is_path", "is_workbook", "read_table"]
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DEFAULTS = DataOptions()
@@ -43,20 +47,48 @@ def read_table(
     expect : names
         More names, beside `text`, by which the header can be recognised.
     """
-    expect = [*text, *expect]
+    table = _read(source, options, None if all_text else text, [*text, *expect])
+    table = replace(table, missing=(*table.missing, *options.missing))
+    for name in options.fill_down:
+        # New data need not have a column, such as the label, that the model was fitted with.
+        if found := table.lookup(name) if options.features else table.find(name):
+            table = _filled_down(table, found)
+    return table
+
+
+def _read(
+    source: Any, options: DataOptions, text: Collection[str] | None, expect: list[str]
+) -> Table:
     needed = [*options.features, *expect] if options.features else []
     if isinstance(source, Table):
-        return replace(source, missing=(*source.missing, *options.missing))
+        return source
     if not is_path(source):
-        return replace(frame_table(source, needed), missing=options.missing)
+        return frame_table(source, needed)
     content = unpack(existing_path(source))
     head = content.read(8)
     if head.startswith((b"PAR1\x15", b"ARROW1\0")):
-        table = _read_columnar(content, head.startswith(b"PAR1"), needed)
-    else:
-        reader = read_workbook if head.startswith(_WORKBOOK) else read_delimited
-        table = reader(content, options, None if all_text else text, expect)
-    return replace(table, missing=options.missing)
+        return _read_columnar(content, head.startswith(b"PAR1"), needed)
+    reader = read_workbook if head.startswith(_WORKBOOK) else read_delimited
+    return reader(content, options, text, expect)
+
+
+def _filled_down(table: Table, name: str) -> Table:
+    column = table.column(name)
+    blank = (table.text(name) if is_text(column) else column).is_null(nan_is_null=True)
+    above = np.maximum.accumulate(np.where(as_mask(blank), 0, np.arange(len(table))))
+    data = table.data.set_column(table.names.index(name), name, column.take(above))
+    return replace(table, data=data)
+
+
+def is_workbook(path: Path) -> bool:
+    """Whether a file is a workbook, as opposed to text or a packed table."""
+    if not path.is_file() or not (head := Content(path).read(4)).startswith(_WORKBOOK):
+        return False
+    if not head.startswith(b"PK"):
+        return True
+    with suppress(zipfile.BadZipFile, RuntimeError, OSError), zipfile.ZipFile(path) as archive:
+        return not WORKBOOK_PARTS.isdisjoint(archive.namelist())
+    return False
 
 
 def is_path(source: Any) -> bool:

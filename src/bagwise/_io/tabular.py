@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from bagwise._bags.grouping import Grouping
 from bagwise._bags.names import as_names, fold_name, match_names, option
 from bagwise._bags.raw_table import Table
 from bagwise._bags.table import Assembly, Kinds, assemble
@@ -13,7 +12,6 @@ from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.headerless import align_headerless, text_positions, with_width
 from bagwise._io.tables import read_table
 from bagwise._support.checks import first_few
-from bagwise._support.typing import Array
 
 _BAG_NAMES = ("bag", "bag id", "bagid", "bag ids", "bag name")
 _WRITTEN_ROLES = {"group": "bag_group", "instance_label": "instance_label"}
@@ -40,25 +38,27 @@ def read_tabular(source: Any, options: DataOptions, *, predicting: bool = False)
         bags.bag_info["group"] = groups
     for name in named["instance label"]:
         bags.instance_info["label"] = grouping.arrange(label_columns.instance_labels(table, name))
-    y = None
-    if named["label"] and options.labels is None:
-        y = _labels(table, named["label"], assembly, options, kinds, predicting)
-    elif not predicting and options.labels is None:
+    if not predicting and options.labels is None and not named["label"]:
         assembly.notes += _unused_label(assembly)
-    return Dataset(
-        assembly.bags,
-        y,
+    assembly.notes += _unit_notes(table, assembly, options, predicting)
+    dataset = Dataset(
+        bags,
+        None,
         table.format + ("" if table.has_header else " without a header"),
         assembly.roles,
-        tuple(named["label"]) if y is not None else (),
-        options if predicting else _resolved(table, named, assembly, options),
-        tuple(assembly.notes),
+        options=options if predicting else _resolved(table, named, assembly, options),
+        notes=tuple(assembly.notes),
     )
+    if len(named["label"]) < len(options.label):
+        return dataset
+    columns = label_columns.bag_labels(table, grouping, options, predicting)
+    dataset = label_columns.with_labels(dataset, columns, options, predicting)
+    return replace(dataset, label_names=() if dataset.y is None else tuple(named["label"]))
 
 
 def _read(source: Any, options: DataOptions) -> Table:
     named = [*options.bag, *options.label, *as_names(options.group), *options.categorical]
-    named += as_names(options.instance_label)
+    named += as_names(options.instance_label) + as_names(options.instance_name)
     if not options.bag:
         named += _BAG_NAMES
     if not any(name.isdecimal() for name in options.bag):
@@ -107,6 +107,7 @@ def _named_columns(table: Table, options: DataOptions, predicting: bool) -> dict
         "global": columns(dict.fromkeys(options.global_columns), elsewhere),
         "feature": [found.get(name) or table.find(name) for name in options.features],
         "group": columns(as_names(options.group), predicting or elsewhere),
+        "instance name": columns(as_names(options.instance_name), True),
         "ignored": [] if predicting else columns(options.ignore, False),
     }
 
@@ -144,37 +145,24 @@ def _bag_column(table: Table) -> str:
     raise ValueError(f"Say which column of {table.source} names each row's bag: give {remedy}.")
 
 
-def _labels(
-    table: Table,
-    names: list[str],
-    assembly: Assembly,
-    options: DataOptions,
-    kinds: Kinds,
-    predicting: bool,
-) -> Array | None:
-    """Each bag's labels. Bags without any are taken out of `assembly`, if that is allowed."""
-    grouping: Grouping = assembly.grouping
-    try:
-        columns = [
-            label_columns.bag_labels(table, name, grouping, options.label_rule, kinds.categorical)
-            for name in names
-        ]
-    except ValueError as error:
-        if not predicting:
-            raise
-        assembly.notes.append(f"The labels are not used. {error}")
-        return None
-    absent = label_columns.unlabelled(columns)
-    if predicting and (absent.any() or len(names) < len(options.label)):
-        return None
-    if absent.any():
-        where = f"no label in {first_few(names)} for the bags {first_few(grouping.ids[absent])}"
-        if absent.all() or not options.skip_unmatched:
-            skip = "" if absent.all() else f", or skip those bags with {option('skip_unmatched')}"
-            raise ValueError(f"There is {where} of {table.source}: fill them in{skip}.")
-        assembly.notes.append(f"There is {where}, which are skipped.")
-        assembly.bags = assembly.bags[~absent]
-    return label_columns.label_array([labels[~absent] for labels in columns])
+def _units(table: Table, assembly: Assembly) -> dict[str, str]:
+    """The unit of each numeric column that has one beside its numbers."""
+    coded = assembly.bags.categories or {}
+    used = [name for name, role in assembly.roles.items() if role in ("feature", "global")]
+    return {name: unit for name in used if name not in coded and (unit := table.unit(name))}
+
+
+def _unit_notes(
+    table: Table, assembly: Assembly, options: DataOptions, predicting: bool
+) -> list[str]:
+    units = _units(table, assembly)
+    for name, unit in units.items():
+        if predicting and name in options.numeric and f"{name} [{unit}]" not in options.units:
+            raise ValueError(
+                f"Column {name!r} of {table.source} is in {unit}, which it was not when the model "
+                "was fitted: give its numbers as they were then."
+            )
+    return [f"Column {name!r} is read as numbers in {unit}." for name, unit in units.items()]
 
 
 def _unused_label(assembly: Assembly) -> list[str]:
@@ -203,6 +191,10 @@ def _resolved(
         features=bags.feature_names or (),
         categorical=tuple(dict.fromkeys((*coded, *options.categorical))),
         numeric=tuple(name for name in used if name not in coded),
+        units=tuple(f"{name} [{unit}]" for name, unit in _units(table, assembly).items()),
+        instance_name=next(
+            (n for n, role in assembly.roles.items() if role == "instance name"), None
+        ),
         labels_apart=options.labels is not None,
         # The names find the header again, also below a title of another length.
         skip_rows=None if table.has_header else options.skip_rows,

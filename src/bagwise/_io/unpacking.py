@@ -22,6 +22,8 @@ MAX_UNPACKED_BYTES = 4 << 30
 # Beyond the first of these sizes, a file may unpack to only so many times its own.
 FREE_UNPACKED_BYTES = 256 << 20
 MAX_UNPACKED_RATIO = 200
+# A zip archive with one of these is a workbook.
+WORKBOOK_PARTS = frozenset({"[Content_Types].xml", "mimetype"})
 
 _BLOCK = 1 << 20
 _BOMS = {
@@ -117,7 +119,7 @@ def _zip_member(content: Content, archive: zipfile.ZipFile) -> IO[bytes] | None:
     """The one file in an archive, or None for a workbook."""
     _check_unpacked(content, sum(member.file_size for member in archive.infolist()))
     names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX|\.DS_Store", name)]
-    if {"[Content_Types].xml", "mimetype"} & set(names):
+    if WORKBOOK_PARTS & set(names):
         return None
     if len(names) != 1:
         raise ValueError(f"{content.name} holds {first_few(names)}: unpack it and give one table.")
@@ -166,6 +168,14 @@ def _wide(head: bytes) -> str | None:
 
 def mended(content: Content) -> Content:
     """`content` with the bytes that are not UTF-8 read as Windows-1252."""
+    if is_utf8(content):
+        return content
+    require_memory(4 * content.size(), f"Decoding {content.name}", "save it as UTF-8")
+    return replace(content, data=decode(content.read()).encode())
+
+
+def is_utf8(content: Content) -> bool:
+    """Whether all of `content` is valid UTF-8."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     try:
         with content.open() as stream:
@@ -173,9 +183,8 @@ def mended(content: Content) -> Content:
                 decoder.decode(block)
         decoder.decode(b"", final=True)
     except UnicodeDecodeError:
-        require_memory(4 * content.size(), f"Decoding {content.name}", "save it as UTF-8")
-        return replace(content, data=decode(content.read()).encode())
-    return content
+        return False
+    return True
 
 
 def decode(data: bytes) -> str:
