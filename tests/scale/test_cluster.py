@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier
 
 import bagwise as bw
 from bagwise._cli import main
@@ -23,18 +24,37 @@ LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None
 LOOPBACK["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
 
 
+def small_blocks():
+    """Workers fit whole folds, and must cut the data as this process does."""
+
+    class SmallBlocks(distributed.WorkerPlugin):
+        def setup(self, worker):
+            from bagwise._compute import passes
+            from bagwise._models import base
+
+            passes.BLOCK_ROWS, base.SMALL_ENOUGH_TO_LOAD = 200, 0
+
+    return SmallBlocks()
+
+
 @pytest.fixture(scope="module")
 def client():
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as workers,
         distributed.Client(workers, set_as_default=False) as client,
     ):
+        client.register_plugin(small_blocks())
         yield client
 
 
 @pytest.mark.parametrize(
     "model",
-    [bw.MILEAGE(), bw.MISVM(pooling="mean", tol=0.3), bw.MILearnBoost(), bw.PooledClassifier()],
+    [
+        bw.MILEAGE(),
+        bw.MISVM(pooling="mean", tol=0.3),
+        bw.MILearnBoost(),
+        bw.PooledClassifier(ExtraTreesClassifier(10)),
+    ],
     ids=repr,
 )
 def test_the_model_equals_the_local_one(model, client, folder):
@@ -70,35 +90,20 @@ def test_files_that_workers_cannot_see(client, folder, tmp_path):
 
 def test_cross_validation_and_tuning_spread_over_the_cluster(client, folder):
     lazy, _, y = folder
-    options = {"cv": 3, "tune": True, "baseline": False}
+    options = {"cv": 2, "tune": {"svm": [{"C": [0.01, 8.0]}]}, "baseline": False}
     remote, local = (
         bw.evaluate({"svm": bw.MISVM()}, lazy, y, client=c, **options) for c in (client, None)
     )
     assert_allclose(remote.out_of_fold("svm"), local.out_of_fold("svm"), atol=1e-9)
 
 
-def test_the_command_line_takes_a_scheduler(client, folder, tmp_path):
+def test_the_command_line_takes_a_scheduler(client, folder, tmp_path, monkeypatch):
     lazy, _, y = folder
     rows = [f"{name},{label}" for name, label in zip(lazy.ids, y, strict=True)]
     (tmp_path / "labels.csv").write_text("\n".join(["slide,label", *rows]))
-    data = [
-        tmp_path / "bags",
-        "--labels",
-        tmp_path / "labels.csv",
-        "--bag",
-        "slide",
-        "--label",
-        "label",
-    ]
-    options = [
-        "--model",
-        "mileage",
-        "--scheduler",
-        client.scheduler.address,
-        "-o",
-        tmp_path / "model",
-    ]
-    result = CliRunner().invoke(main, list(map(str, ["fit", *data, *options])))
+    monkeypatch.chdir(tmp_path)
+    line = "fit bags --labels labels.csv --bag slide --label label --model mileage -o model"
+    result = CliRunner().invoke(main, [*line.split(), "--scheduler", client.scheduler.address])
     assert result.exit_code == 0, result.output
     assert_array_equal(bw.load(tmp_path / "model").coef_, bw.MILEAGE().fit(lazy, y).coef_)
 

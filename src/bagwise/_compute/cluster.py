@@ -12,7 +12,17 @@ import numpy as np
 
 from bagwise._bags.bags import Bags, as_bags
 from bagwise._bags.lazy import LazyBags, Store
-from bagwise._compute.shards import Call, MemoryStore, Shard, block_key, keep, load_shard, run_shard
+from bagwise._compute.shards import (
+    Call,
+    MemoryStore,
+    Shard,
+    block_key,
+    keep,
+    load_shard,
+    pack,
+    run_shard,
+    unpack,
+)
 from bagwise._support.checks import import_extra
 from bagwise._support.messages import progress
 
@@ -85,12 +95,12 @@ class Cluster:
             places.setdefault(shards[key], []).append(place)
         light = [(block._with(_store=None), *rest) for block, *rest in jobs]
         tasks = [
-            _submit(self._client, Call(run_shard, function, [light[i] for i in own]), shard)
+            _submit(self._client, Call(run_shard, function, pack([light[i] for i in own])), shard)
             for shard, own in places.items()
         ]
         results: dict[int, Any] = {}
         for own, answers in zip(places.values(), _results(self._client, tasks), strict=True):
-            results.update(zip(own, answers, strict=True))
+            results.update(zip(own, unpack(answers), strict=True))
         return [results[place] for place in range(len(jobs))]
 
     def _shards_for(self, keys: list[bytes], blocks: list[Any]) -> dict[bytes, Any]:

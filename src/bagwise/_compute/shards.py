@@ -1,5 +1,6 @@
 """What runs on a Dask worker."""
 
+import pickle
 import threading
 import warnings
 from collections.abc import Callable
@@ -101,9 +102,25 @@ def load_shard(store: Store, blocks: list[Array]) -> Shard:
     return _read(Shard, store, blocks, KEPT_SHARE * limit)
 
 
-def run_shard(shard: Shard, function: Callable[..., Any], jobs: list[tuple[Any, ...]]) -> list[Any]:
-    """One pass over a shard's blocks."""
-    return list(map_threads(lambda job: function(job[0]._with(_store=shard), *job[1:]), jobs))
+def run_shard(shard: Shard, function: Callable[..., Any], jobs: bytes) -> bytes:
+    """One pass over a shard's blocks; the jobs and their results are packed."""
+
+    def run(job: tuple[Any, ...]) -> Any:
+        return function(job[0]._with(_store=shard), *job[1:])
+
+    return pack(list(map_threads(run, unpack(jobs))))
+
+
+def pack(values: list[Any]) -> bytes:
+    """`values` in one piece. Dask would send each of their many small arrays as a frame."""
+    from distributed.protocol.pickle import dumps
+
+    return dumps(values)
+
+
+def unpack(packed: bytes) -> list[Any]:
+    """What `pack` was given, on a client or a worker of the same cluster."""
+    return pickle.loads(packed)
 
 
 def _read(read: Callable[..., Any], *arguments: Any) -> Any:

@@ -11,25 +11,34 @@ from bagwise._bags.bags import Bags
 from bagwise._bags.matrices import dense, stack_columns, stack_rows
 from bagwise._compute.passes import map_blocks
 from bagwise._compute.summaries import bag_extremes, bag_means
-from bagwise._kernels.deviations import bag_deviations
+from bagwise._kernels.deviations import bag_deviations, precise_means
 from bagwise._support.saveable import expect_array, saveable
 from bagwise._support.typing import Array, Matrix
 
 STATISTICS = ("min", "max", "mean", "std", "global", "size")
 
 
-def statistics(bags: Bags, names: Sequence[str]) -> dict[str, Matrix]:
-    """Each named statistic with a row per bag, in one pass; sparse if the instances are."""
-    blocks = list(map_blocks(partial(_block_statistics, names), bags))
+def statistics(bags: Bags, names: Sequence[str], precise: bool = False) -> dict[str, Matrix]:
+    """Each named statistic with a row per bag, in one pass; sparse if the instances are.
+
+    With `precise`, they are what the same instances would give in float64.
+    """
+    blocks = list(map_blocks(partial(_block_statistics, names, precise), bags))
     return {name: stack_rows([block[name] for block in blocks]) for name in names}
 
 
-def _block_statistics(names: Sequence[str], block: Bags) -> dict[str, Matrix]:
-    found = {"size": block.sizes[:, None].astype(block.instances.dtype)}
+def _block_statistics(names: Sequence[str], precise: bool, block: Bags) -> dict[str, Matrix]:
+    dtype = np.float64 if precise else block.instances.dtype
+    if block._is_sparse:
+        block = block._with(_instances=block.instances.astype(dtype, copy=False))
+    found = {"size": block.sizes[:, None].astype(dtype)}
     if {"min", "max"} & set(names):
-        found["min"], found["max"] = bag_extremes(block)
+        found["min"], found["max"] = (one.astype(dtype, copy=False) for one in bag_extremes(block))
     if {"mean", "std", "global"} & set(names):
-        found["mean"] = bag_means(block)
+        widens = block.instances.dtype != dtype
+        found["mean"] = (
+            precise_means(block.instances, block.offsets) if widens else bag_means(block)
+        )
         found["global"] = found["mean"] if block.global_features is None else block.global_features
     if "std" in names:
         found["std"] = _deviations(block, found["mean"])
