@@ -5,15 +5,8 @@ from bagwise._models.base import BagRegressor
 from bagwise._models.classifier import BagClassifier
 
 
-def _get(name):
-    try:
-        return getattr(bagwise, name)
-    except Exception:
-        return None
-
-
 def _subclasses(base):
-    found = {name: _get(name) for name in bagwise.__all__}
+    found = {name: getattr(bagwise, name) for name in bagwise.__all__}
     return [name for name, cls in found.items() if isinstance(cls, type) and issubclass(cls, base)]
 
 

@@ -90,7 +90,7 @@ def _on_block(function: Callable[..., T], keep_half: bool, block: Bags, *per_bag
 
 def _read_rows(block: LazyBags, rows: Array) -> Matrix:
     cuts = np.searchsorted(rows, block.offsets)
-    touched = np.flatnonzero(np.diff(cuts))
+    touched = np.flatnonzero(np.diff(cuts)).tolist()
     if len(touched) > 16:  # Many small bags: one read beats a seek into each.
         return block._loaded(keep_half=True).instances[rows]
     return stack_rows(

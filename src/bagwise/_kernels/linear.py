@@ -42,7 +42,7 @@ def _from_half(_: Any, bits: Any) -> Any:
 
 
 def _decode_half(bits: int) -> Any:
-    exponent, fraction = np.int64(bits) >> 10 & 31, np.int64(bits) & 1023
+    exponent, fraction = int(bits) >> 10 & 31, int(bits) & 1023
     size = (fraction + 1024 * (exponent > 0)) * (1 << max(exponent, 1)) / 2.0**25
     return np.float32(np.nan if exponent == 31 else -size if bits & 0x8000 else size)
 

@@ -77,7 +77,7 @@ class MILEAGE(LinearBagClassifier):
     Attributes
     ----------
     coef_, intercept_, bag_coef_ : the weights
-    mixing_ : the λ of each training bag that has weight, from the last solution of the paper's problem (4)
+    mixing_ : the λ of each training bag that has weight, from the last solution of problem (4)
     objective_history_ : the paper's objective (3) after each alternation; it never rises
     refining_history_ : objective (5) at the λ of prediction, after each refining step
     """

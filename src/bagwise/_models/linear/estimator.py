@@ -98,8 +98,9 @@ class LinearBagClassifier(BagClassifier):
             bags, task.scaler, self.kernel, self.kernel_gamma, self.n_components, task.rng
         )
         bags = feature_map.apply(bags)
-        extra = {"bag_center": space.scaler.bag_center, "bag_factor": space.scaler.bag_factor}
-        return bags, Space(replace(Standardizer.identity(bags), **extra)), feature_map
+        center, factor = space.scaler.bag_center, space.scaler.bag_factor
+        scaler = replace(Standardizer.identity(bags), bag_center=center, bag_factor=factor)
+        return bags, Space(scaler), feature_map
 
     def _training_scores(self, scorers: list[Scorer], bags: Bags, task: Task) -> Array:
         if not all(id(scorer) in task.memo for scorer in scorers):
