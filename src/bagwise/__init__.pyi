@@ -7,6 +7,7 @@ from ._builders.text import TextBuilder
 from ._compute.cluster import distribute
 from ._evaluation.comparison import evaluate
 from ._evaluation.explanation import explain
+from ._evaluation.result import Evaluation
 from ._evaluation.threshold import ThresholdClassifier
 from ._io.reading import read
 from ._io.writing import write
@@ -47,6 +48,7 @@ __all__ = [
     "Bags",
     "CitationKNN",
     "DiverseDensity",
+    "Evaluation",
     "EventBuilder",
     "ImageBuilder",
     "InstanceClassifier",

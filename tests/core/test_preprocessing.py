@@ -142,3 +142,10 @@ def test_the_default_c_ignores_the_scale_of_the_weights():
 def test_a_sparse_index_outside_the_matrix_is_refused():
     with pytest.raises(ValueError, match="count from 0"):
         Bags(sparse.csr_matrix(([1.0, 1.0], [1, 5], [0, 2]), shape=(1, 5)), [0, 1])
+
+
+def test_a_category_that_now_holds_only_digits_keeps_its_levels():
+    mixed = Bags([[0], [1], [2]], [0, 3], feature_names=["c"], categories={"c": ["1", "2", "A"]})
+    digits = Bags([[2], [1], [0]], [0, 3], feature_names=["c"], categories={})
+    encoded = Schema.fit(mixed, True).apply(digits).instances
+    assert_array_equal(encoded, [[0, 1, 0], [1, 0, 0], [0, 0, 0]])

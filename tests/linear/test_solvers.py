@@ -114,7 +114,7 @@ def test_every_float16_is_read_exactly():
     assert (read[finite] == halves[finite]).all()
     assert not np.isfinite(read[~finite]).any()
     portable = np.array([_decode_half(bits) for bits in range(0, 1 << 16, 7)])
-    assert_allclose(portable, np.where(finite, halves, np.nan)[::7], rtol=0)
+    assert_allclose(portable, halves[::7], rtol=0)
 
 
 def test_the_survey_equals_sorting():

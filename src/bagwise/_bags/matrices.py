@@ -9,7 +9,6 @@ from scipy import sparse
 from bagwise._support.typing import Array, Matrix
 
 _KEPT = (np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64))
-_HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def as_matrix(values: Any, name: str) -> Matrix:
@@ -52,10 +51,10 @@ def widen(matrix: Matrix) -> Matrix:
     """`matrix`, with float16 turned into float32."""
     if matrix.dtype != np.float16:
         return matrix
-    from bagwise._kernels.columns import widen_halves
+    from bagwise._kernels.linear import widen_halves
 
     wide = np.empty(matrix.shape, np.float32)
-    widen_halves(matrix.view(np.uint16).ravel(), _HALVES, wide.ravel())
+    widen_halves(matrix.view(np.uint16).ravel(), wide.ravel())
     return wide
 
 

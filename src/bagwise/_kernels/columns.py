@@ -60,27 +60,22 @@ def bag_extremes(values: Array, offsets: Array) -> tuple[Array, Array]:
     """Each bag's column minima and maxima, passing over NaN unless a column holds nothing else."""
     lows = np.empty((len(offsets) - 1, values.shape[1]), values.dtype)
     highs = np.empty_like(lows)
+    # Arrays of their own cannot overlap the input, which lets the loop vectorise.
+    low, high = np.empty(values.shape[1], values.dtype), np.empty(values.shape[1], values.dtype)
     for bag in range(len(lows)):
-        low, high = lows[bag], highs[bag]
         for column in range(len(low)):
             low[column], high[column] = np.inf, -np.inf
         for row in range(offsets[bag], offsets[bag + 1]):
             instance = values[row]
             for column in range(len(low)):
-                value = instance[column]
-                low[column] = value if value < low[column] else low[column]
-                high[column] = value if value > high[column] else high[column]
+                value, least, most = instance[column], low[column], high[column]
+                low[column] = value if value < least else least
+                high[column] = value if value > most else most
         for column in range(len(low)):
-            if low[column] > high[column]:
-                low[column] = high[column] = np.nan
+            blank = low[column] > high[column]
+            lows[bag, column] = np.nan if blank else low[column]
+            highs[bag, column] = np.nan if blank else high[column]
     return lows, highs
-
-
-@kernel
-def widen_halves(bits: Array, table: Array, out: Array) -> None:
-    """Turn float16 values, given by their bits, into float32 through a table of all 65,536."""
-    for place in range(len(bits)):
-        out[place] = table[bits[place]]
 
 
 @kernel

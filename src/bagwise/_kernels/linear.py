@@ -44,7 +44,9 @@ def _from_half(_: Any, bits: Any) -> Any:
 def _decode_half(bits: int) -> Any:
     exponent, fraction = int(bits) >> 10 & 31, int(bits) & 1023
     size = (fraction + 1024 * (exponent > 0)) * (1 << max(exponent, 1)) / 2.0**25
-    return np.float32(np.nan if exponent == 31 else -size if bits & 0x8000 else size)
+    if exponent == 31:
+        size = np.nan if fraction else np.inf
+    return np.float32(-size if bits & 0x8000 else size)
 
 
 @overload(_number)
@@ -78,6 +80,13 @@ def _prefetch_row(values: Array, row: int) -> None:
     width = values.shape[1]
     for place in range(row * width, (row + 1) * width, 64 // values.itemsize):
         _prefetch(values, place)
+
+
+@kernel
+def widen_halves(bits: Array, out: Array) -> None:
+    """Turn float16 values, given by their bits, into float32."""
+    for place in range(len(bits)):
+        out[place] = _number(bits[place])
 
 
 @kernel

@@ -101,7 +101,9 @@ class BagEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(bags.feature_names, object)
         self.schema_ = Schema.fit(bags, impute)
         self.scaler_: Standardizer | None = None
-        bags = self._encode(bags)
+        # Imputing widens float16 on every pass, which bags without a blank are spared.
+        described = bags.global_features is not None or bags.bag_features is not None
+        bags = self._encode(bags, complete=not (described or len(self.schema_.features.flagged)))
         standardize = traits.scaling != "none" and vars(self)["standardize"]
         check_flag(standardize, "standardize")
         if not standardize:
@@ -115,9 +117,9 @@ class BagEstimator(BaseEstimator):
         self.scaler_ = scaler
         return scaler.apply(bags), None
 
-    def _encode(self, bags: Bags) -> Bags:
+    def _encode(self, bags: Bags, complete: bool = False) -> Bags:
         """`bags` with the columns that the scorers know, not yet standardised."""
-        bags = self.schema_.apply(bags, impute_arrays=self._traits.missing == "impute")
+        bags = self.schema_.apply(bags, self._traits.missing == "impute" and not complete)
         require_finite_details(bags, allow_nan=self._traits.missing == "keep")
         return bags
 

@@ -1,6 +1,7 @@
 """From the columns that a user brings to the ones that a model was fitted on."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 
@@ -20,6 +21,7 @@ MAX_LEVELS = 100
 
 Names = tuple[str, ...] | None
 Categories = Mapping[str, Sequence[str]] | None
+Recoding = dict[float, int]
 
 
 @saveable("columns")
@@ -98,8 +100,8 @@ class Columns:
             raise ValueError(f"The data lacks {first_few(missing)}, which the model needs: add it.")
         return np.array(found)
 
-    def recodings(self, places: Array | None, names: Names, declared: Categories) -> list[Array]:
-        """For each categorical column, where each of the data's levels is among ours, or -1."""
+    def recodings(self, places: Array | None, names: Names, declared: Categories) -> list[Recoding]:
+        """For each categorical column, which of our levels each of the data's values means."""
         if self.names is None and set(declared or ()) & set(names or ()):
             raise ValueError("The model was fitted on numbers alone: leave out the text columns.")
         tables = []
@@ -107,12 +109,7 @@ class Columns:
             place = column if places is None else places[column]
             theirs = (declared or {}).get(names[place]) if names else None
             if name in self.levels:
-                index = {level: place for place, level in enumerate(self.levels[name])}
-                known = index if names is None else theirs or ()
-                # Readers merge the spellings of a word, and may keep another one in each file.
-                folded = {key.casefold(): place for key, place in index.items() if len(key) > 2}
-                found = [index.get(level, folded.get(level.casefold(), -1)) for level in known]
-                tables.append(np.array(found, np.int64))
+                tables.append(_recoding(self.levels[name], theirs, named=names is not None))
             elif theirs:
                 raise ValueError(
                     f"Column {name!r} held numbers when the model was fitted and now holds text "
@@ -120,7 +117,7 @@ class Columns:
                 )
         return tables
 
-    def encode(self, places: Array | None, recodings: list[Array], matrix: Matrix) -> Matrix:
+    def encode(self, places: Array | None, recodings: list[Recoding], matrix: Matrix) -> Matrix:
         """`matrix` as plain numbers; not copied if it already is."""
         matrix = matrix if places is None else matrix[:, places]
         plain = not self.levels and not len(self.flagged)
@@ -233,8 +230,25 @@ def _commonest(levels: Sequence[str], counts: Array) -> tuple[str, ...]:
     return tuple(sorted(level for _, level in seen[:MAX_LEVELS]))
 
 
-def _one_hot(codes: Array, table: Array, n_levels: int) -> Array:
-    known = (codes >= 0) & (codes < len(table))
-    places = np.full(len(codes), -1)
-    places[known] = table[codes[known].astype(np.int64)]
-    return places[:, None] == np.arange(n_levels)
+def _recoding(ours: Sequence[str], theirs: Sequence[str] | None, named: bool) -> Recoding:
+    if theirs is None:
+        # A column that happens to hold only digits was read as numbers. A bare array holds
+        # positions among our levels, unless those are all numbers themselves.
+        numbers = {}
+        for place, level in enumerate(ours):
+            with suppress(ValueError):
+                numbers[float(level)] = place
+        by_value = named or len(numbers) == len(ours)
+        return numbers if by_value else {float(place): place for place in range(len(ours))}
+    exact = {level: place for place, level in enumerate(ours)}
+    # Readers merge the spellings of a word, and may keep another one in each file.
+    folded = {level.casefold(): place for level, place in exact.items() if len(level) > 2}
+    found = [exact.get(level, folded.get(level.casefold())) for level in theirs]
+    return {float(code): place for code, place in enumerate(found) if place is not None}
+
+
+def _one_hot(values: Array, recoding: Recoding, n_levels: int) -> Array:
+    marks, values = np.zeros((len(values), n_levels), bool), np.ascontiguousarray(values)
+    for value, place in recoding.items():
+        marks[values == value, place] = True
+    return marks
