@@ -4,11 +4,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
 import bagwise as bw
 from bagwise._bags.lazy import LazyBags, Store
 from bagwise._compute import passes
-from bagwise._models import base
+from bagwise._models import auto, base
 from bagwise._models.portfolio import choice
 
 from support import planted
@@ -54,18 +55,17 @@ def test_an_inner_model_that_learns_nothing_gives_the_user_no_advice(model):
     assert model().fit(bags, y).predict_proba(bags)[:, 1].mean() == pytest.approx(0.1, abs=0.05)
 
 
-def test_probabilities_are_calibrated():
-    def data(seed):
-        rng = np.random.default_rng(seed)
-        X = rng.normal(size=(600, 4, 2))
-        truth = expit(2 * X[..., 0].max(axis=1) - 3)
-        return X, rng.random(600) < truth, truth
-
-    model, (X, _, truth) = bw.AutoMILClassifier().fit(*data(0)[:2]), data(1)
-    predicted = model.predict_proba(X)[:, 1]
+def test_probabilities_are_calibrated_like_those_of_the_true_model():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 4, 2))
+    y = rng.random(600) < expit(2 * X[..., 0].max(axis=1) - 3)
+    new = np.random.default_rng(1).normal(size=(600, 4, 2))
+    # Fitted on the same labels, so that their sampling error is on both sides.
+    true_model = LogisticRegression(C=1e6).fit(X[..., :1].max(axis=1), y)
+    expected = true_model.predict_proba(new[..., :1].max(axis=1))[:, 1]
+    predicted = bw.AutoMILClassifier().fit(X, y).predict_proba(new)[:, 1]
     quarters = np.argsort(predicted).reshape(4, -1)
-    assert_allclose(predicted[quarters].mean(axis=1), truth[quarters].mean(axis=1), atol=0.06)
-    assert np.corrcoef(predicted, truth)[0, 1] > 0.9
+    assert_allclose(predicted[quarters].mean(axis=1), expected[quarters].mean(axis=1), atol=0.04)
 
 
 def test_no_member_is_credited_for_knowing_a_group():
@@ -89,6 +89,7 @@ def test_a_spent_time_budget_keeps_two_members_and_says_so():
 def test_large_bags_on_disk_stream_and_give_the_model_of_bags_in_memory(monkeypatch):
     monkeypatch.setattr(base, "SMALL_ENOUGH_TO_LOAD", 0)
     monkeypatch.setattr(choice, "MAX_VALUES", 5000)
+    monkeypatch.setattr(auto, "MAX_VALUES", 5000)
     monkeypatch.setattr(choice, "MAX_KERNEL_INSTANCES", 1000)
     monkeypatch.setattr(passes, "BLOCK_ROWS", 600)
     bags, y, _ = planted(size=50, shift=6.0)

@@ -17,13 +17,14 @@ from bagwise._compute.passes import BLOCK_VALUES
 from bagwise._compute.threads import map_threads
 from bagwise._models.base import BagEstimator, BagRegressor, Traits
 from bagwise._models.classifier import BagClassifier
-from bagwise._models.portfolio.choice import MEMBERS, choose, compact
+from bagwise._models.portfolio.choice import MAX_VALUES, MEMBERS, choose, compact
 from bagwise._models.portfolio.members import POOLED, Fitted, Study
 from bagwise._models.scorer import ConstantScorer, Scorer
 from bagwise._models.task import Task
 from bagwise._models.trees.blend import BlendScorer, fit_blend, spread
 from bagwise._models.trees.folds import held_out_folds
 from bagwise._models.trees.table import Table
+from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.checks import check_choice, check_number, first_few
 from bagwise._support.messages import listening, progress
 from bagwise._support.parameters import parameters
@@ -59,6 +60,15 @@ class _AutoMIL(BagEstimator):
         for name in wanted or ():
             check_choice(name, "Each of members", MEMBERS)
         BagFunction.parse(self.pooling)
+
+    def _learn_input(self, bags: Bags) -> tuple[Bags, Standardizer | None]:
+        encoded, _ = super()._learn_input(bags)
+        columns = self.schema_.features
+        if bags._n_values <= MAX_VALUES or columns.levels or len(columns.flagged):
+            return encoded, None
+        # Nothing is blank, so the members' many passes can read the values as they are stored.
+        details = ("global_features", "bag_features", "bag_feature_names", "categories")
+        return bags._with(**{name: getattr(encoded, name) for name in details}), None
 
     def _fit_scorers(self, bags: Bags, task: Task) -> list[Scorer]:
         deadline = time.monotonic() + (self.time_budget or math.inf)

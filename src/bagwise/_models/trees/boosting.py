@@ -27,8 +27,10 @@ from bagwise._support.typing import Array
 
 # Instances this near to the one that speaks for its bag share in the bag's gradient.
 _TEMPERATURE = 0.5
-# Rival settings run until their learning rates add up to this; then only the best goes on.
-_RACE_LENGTH = 2.5
+# Rival settings are compared when their learning rates add up to these. One with this many times
+# the lowest loss drops out at once, and in the end only the best goes on.
+_RACE_LENGTHS = (0.3, 1.0, 2.5)
+_HOPELESS = 3.0
 # Scores are calibrated afterwards, so overconfidence alone is no reason to stop.
 _SLOPES = np.array([1.0, 0.8, 0.6, 0.45, 0.3])[:, None]
 
@@ -240,8 +242,11 @@ class Run:
 
 def race(runs: list[Run], schedule: Schedule, learning_rate: float) -> Run:
     """The run that is best on held-out bags after a short race, boosted to its end."""
-    for run in runs:
-        run.advance(min(schedule.n_estimators, math.ceil(_RACE_LENGTH / learning_rate)), schedule)
+    for length in _RACE_LENGTHS:
+        for run in runs:
+            run.advance(min(schedule.n_estimators, math.ceil(length / learning_rate)), schedule)
+        lowest = min(run.losses[run.best] for run in runs)
+        runs = [run for run in runs if run.losses[run.best] <= _HOPELESS * lowest]
     winner = min(runs, key=lambda run: round(run.losses[run.best], 9))
     winner.advance(schedule.n_estimators, schedule)
     return winner
