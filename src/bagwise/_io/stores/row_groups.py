@@ -17,6 +17,8 @@ from bagwise._io.stores.arrays import blaming
 from bagwise._support.typing import Array
 
 BATCH_VALUES = 1 << 22
+# Decoding a column of lists takes some 25 bytes for each number, whatever its type.
+_COLUMN_VALUES = 1 << 18
 _BUFFER_BYTES = 1 << 14
 _IDLE_CURSORS = 3
 
@@ -107,7 +109,8 @@ def batches(group: RowGroup, columns: Sequence[Column]) -> Iterator[pa.RecordBat
     metadata = footer(group.path)
     if metadata.row_group(group.number).num_rows != group.n_rows:
         raise ValueError("it changed after the folder was opened")
-    size = max(1, min(1 << 16, BATCH_VALUES // max(1, sum(column.width for column in columns))))
+    widths = [max(1, column.width) for column in columns] or [1]
+    size = max(1, min(1 << 16, BATCH_VALUES // sum(widths), _COLUMN_VALUES // max(widths)))
     names = [column.name for column in columns]
     with pq.ParquetFile(
         group.path, metadata=metadata, buffer_size=_BUFFER_BYTES, pre_buffer=False
