@@ -212,8 +212,9 @@ def test_only_the_bad_events_need_be_marked():
     periods, y = read(log, label="bad", default_label="no")
     assert (len(periods), list(periods.ids[y == "yes"])) == (8, ["u1|2024-03"])
     cases = pd.DataFrame({"user": ["u1"], "period": ["2024-03"], "bad": [1]})
-    periods, y = read(log, labels=cases, label="bad", default_label=0)
-    assert (len(periods), list(periods.ids[y == 1])) == (8, ["u1|2024-03"])
+    for labels in (cases, cases[["user", "period"]]):
+        periods, y = read(log, labels=labels, default_label=0)
+        assert (len(periods), list(periods.ids[y == 1])) == (8, ["u1|2024-03"])
 
 
 def test_the_label_is_never_an_input():

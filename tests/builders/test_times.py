@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import bagwise as bw
 from bagwise._bags.raw_table import frame_table
 from bagwise._builders.times import read_times
 from bagwise._support.messages import Note
@@ -112,3 +113,12 @@ def test_numbers():
 def test_a_bad_time_names_its_row(cell):
     with pytest.raises(ValueError, match="row 1 of"):
         times(["2024-01-05", cell])
+
+
+@pytest.mark.parametrize(
+    "stamp", ["9999-12-31 23:59 Z", "0001-01-01 00:00+01:00", "9999-12-31", datetime(9999, 12, 31)]
+)
+def test_a_placeholder_date_is_refused(stamp):
+    log = pa.table({"user": ["a"], "when": [stamp]})
+    with pytest.raises(ValueError, match="row 0 .* centuries away"):
+        bw.read_events(log, entity="user", time="when", timezone="Europe/Berlin")

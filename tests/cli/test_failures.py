@@ -21,7 +21,7 @@ def listing():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fit gone.csv -o model", "no file or folder gone.csv"),
+        ("fit gone.csv -o model", "no file or folder 'gone.csv'"),
         ("fit visits.csv --bag patient --ignore outcome -o model", "--label"),
         ("fit visits.csv --bag patient --label outcom -o model", "'outcome'"),
         (FIT, "Missing option '-o'"),

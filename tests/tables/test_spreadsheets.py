@@ -222,6 +222,14 @@ def test_an_age_for_each_bag_is_not_suspected(with_column):
         assert not with_column([30 + i // 3 * 5 % 37 for i in range(36)]).notes
 
 
+def test_a_bag_of_blanks_is_empty(saved):
+    path = saved("bag,y,u,v\na,1,0.5,\nb,0,,\nb,0,,\nc,0,,\nc,0,,2.5\n")
+    with pytest.raises(ValueError, match="bags 'b' of data.csv are empty.*--skip-empty"):
+        bw.read(path, label="y")
+    bags, y = bw.read(path, label="y", skip_empty=True)
+    assert (list(bags.ids), list(y)) == (["a", "c"], [1, 0])
+
+
 def test_ids_that_differ_in_case_are_named(saved):
     with pytest.warns(Note, match="only in case .*'a', 'A'"):
         bags, _ = bw.read(saved(text([HEADER, *ROWS, ["A", "yes", 1]])), **ROLES)
@@ -246,6 +254,8 @@ def test_a_label_table_may_list_only_the_cases(saved):
 
     assert_clean(*read("a,yes", "no"))
     assert list(read("b,1", 0)[1]) == [0, 1, 0]
+    listed = saved("patient\na\n", "listed.csv")
+    assert_clean(*bw.read(data, bag="patient", labels=listed, default_label="no"))
     for cases, default, message in [
         ("a,1\nz,1", 0, "'z', which are not in the data"),
         ("A,1", 0, "no bag is matched"),

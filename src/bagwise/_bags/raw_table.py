@@ -125,7 +125,8 @@ class Table:
         if unsure is not None:
             raise ValueError(
                 f"{self._cell(name, unsure)}, which may have a decimal or a thousands mark: give "
-                f"the decimal mark, as {option('decimal', ',')} or {option('decimal', '.')}."
+                f"{option('decimal', '.')} if decimals follow a point, or {option('decimal', ',')} "
+                "if a comma."
             )
         if not cells.is_numeric(self.column(name)):
             self._check_percentages(name, values)

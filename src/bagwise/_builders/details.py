@@ -76,7 +76,7 @@ def labelled(
 def check_roles(table: Table, options: DataOptions, **inputs: Sequence[str]) -> None:
     """Refuse a column in two roles, above all a label among what the builder reads."""
     named = {"bag": options.bag, "label": options.label, "global": options.global_columns, **inputs}
-    named["instance label"] = as_names(options.instance_label)
+    named |= {"instance label": as_names(options.instance_label), "ignored": options.ignore}
     if options.labels is not None and not table.has_header:
         del named["label"]
     found = {role: match_names(names, table.names).values() for role, names in named.items()}

@@ -157,7 +157,7 @@ def _labelled(
     joining = options
     if options.labels is not None and span.unit != "all":
         keyed = _keyed_labels(options, form, span, owners, grouping.ids)
-        has_label = np.isin(grouping.ids, keyed[_KEY].to_pylist())
+        has_label = np.isin(grouping.ids, keyed.column(_KEY).to_pylist())
         joining = replace(options, labels=keyed, bag=(_KEY,))
     history = _before_first(has_label, owners)
     if history.any() and not predicting and options.default_label is None:
@@ -179,7 +179,7 @@ def _before_first(has_label: Array, owners: Array) -> Array:
 
 def _keyed_labels(
     options: DataOptions, form: LogFormat, span: Span, owners: Array, ids: Array
-) -> Any:
+) -> Table:
     """The label table with one column of period ids in place of its entity and period."""
     table = read_label_table(options, [*options.bag, *options.label])
     keys = [table.find(name) for name in options.bag]
@@ -188,7 +188,8 @@ def _keyed_labels(
     candidates = map(table.lookup, ("period", *form.time[:1], str(form.period), *_PERIOD_COLUMNS))
     if column := next((name for name in candidates if name and name not in taken), None):
         keyed = _ids(entities, _period_names(table, column, form, span), span).tolist()
-        return table.data.drop_columns([*keys, column]).append_column(_KEY, pa.array(keyed))
+        data = table.data.drop_columns([*keys, column])
+        return replace(table, data=data.append_column(_KEY, pa.array(keyed)))
     if len(set(entities)) < len(entities):
         raise ValueError(
             f"{table.source} has several rows for one entity: name the column that says which "
@@ -200,7 +201,8 @@ def _keyed_labels(
         periods.setdefault(owner, []).append(name)
     pairs = [(row, name) for row, key in enumerate(entities) for name in periods.get(key, [key])]
     rows, keyed = map(list, zip(*pairs, strict=True))
-    return table.data.drop_columns(keys).take(rows).append_column(_KEY, pa.array(keyed))
+    data = table.data.take(rows).drop_columns(keys).append_column(_KEY, pa.array(keyed))
+    return replace(table, data=data, rows=table.rows[rows])
 
 
 def _period_names(table: Table, column: str, form: LogFormat, span: Span) -> Array:

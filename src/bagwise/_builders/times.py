@@ -62,17 +62,17 @@ def read_times(
         if (values := table.column(name) if is_typed else table.text(name)).null_count:
             place = table.place(pc.index(values.is_null(), True).as_py())
             raise ValueError(f"Column {name!r} is blank in {place}: give every event its time.")
+
+    def refuse(row: int, fault: str) -> ValueError:
+        cell = " ".join(table.text(name)[int(row)].as_py() for name in names)
+        return ValueError(f"The time {cell[:60]!r} in {table.place(row)} {fault}.")
+
     if len(names) == 1 and (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
-        return _typed_times(column, zone)
+        return _typed_times(column, zone, refuse)
     parts = [table.text(name).cast(pa.string()) for name in names]
     if len(parts) > 1:
         parts[0] = pc.replace_substring_regex(parts[0], r"[ T]0?0:00(:00(\.0+)?)?$", "")
     text = pc.binary_join_element_wise(*parts, " ")
-
-    def refuse(row: int, fault: str) -> ValueError:
-        cell = text[int(row)].as_py()[:60]
-        return ValueError(f"The time {cell!r} in {table.place(row)} {fault}.")
-
     if date_format and "%" in date_format:
         wall, offsets = _by_pattern(text, date_format, refuse)
     elif len(names) == 1 and _holds_numbers(text, date_format):
@@ -80,6 +80,7 @@ def read_times(
     else:
         order = date_format if date_format in ORDERS else None
         wall, offsets, date_format = _spelled_times(text, order, zone, refuse)
+    _check_near(wall, refuse)
     return Times(*_place_in_zone(wall, offsets, zone, refuse), date_format)
 
 
@@ -104,9 +105,16 @@ def _check_format(date_format: str | None) -> None:
         )
 
 
-def _typed_times(column: Column, zone: tzinfo | None) -> Times:
+def _check_near(ticks: Array, refuse: Refusal, reading: str = "") -> None:
+    """Refuse a slip in the year, or a placeholder such as 9999-12-31."""
+    if (far := np.abs(ticks) > 500 * 365 * DAY).any():
+        raise refuse(int(far.argmax()), f"is centuries away{reading}: correct it")
+
+
+def _typed_times(column: Column, zone: tzinfo | None, refuse: Refusal) -> Times:
     own = getattr(column.type, "tz", None)
     ticks = np.asarray(column.cast(pa.timestamp("us", own), safe=False).cast(pa.int64()))
+    _check_near(ticks, refuse)
     return Times(ticks, ticks + _offsets(ticks, zone or find_zone(own), True) if own else ticks)
 
 
@@ -133,8 +141,7 @@ def _numeric_times(
         note(f"Column {name!r} is read as time since 1970 in UTC (date format {date_format}).")
     is_excel = date_format == "excel"
     scaled = (values - _EXCEL_1970) * DAY if is_excel else values * _UNIX_UNITS[str(date_format)]
-    if (far := np.abs(scaled) > 500 * 365 * DAY).any():
-        raise refuse(int(far.argmax()), f"is centuries away as {date_format} time: correct it")
+    _check_near(scaled, refuse, f" as {date_format} time")
     if is_excel:  # A serial number is good to a millisecond at best, and midnight must stay put.
         wall = np.rint(scaled / SECOND).astype(np.int64) * SECOND
         return Times(wall, wall, date_format)
@@ -178,6 +185,7 @@ def _spelled_times(
     codes, levels = cells.encode(pc.binary_join_element_wise(dates, year.fill_null(""), " "))
     days, order = parse_dates(levels.to_pylist(), order, partial(_at_level, refuse, codes))
     wall = np.array(days, np.int64)[codes] * DAY + _clock(field, refuse)
+    _check_near(wall, refuse)
     zones = pc.utf8_trim_whitespace(
         pc.replace_substring_regex(field["rest"], r"(^|\s)\d{4}\s*$", "")
     )

@@ -1,7 +1,6 @@
 """From DATA and its flags to what a model takes."""
 
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from bagwise._evaluation.wrappers import fitted_layers
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.inspection import Summary, inspect, task_of
 from bagwise._io.reading import open_data
+from bagwise._io.tables import existing_path
 from bagwise._support.checks import first_few
 from bagwise._support.messages import note, progress
 from bagwise._support.typing import Array
@@ -72,8 +72,7 @@ class Data:
 
 def read_data(source: str, flags: Flags, model: Any = None) -> Data:
     """Read `source` for training, or for prediction with a fitted `model`."""
-    if not Path(source).exists():
-        raise ValueError(f"There is no file or folder {source}: check the path.")
+    source = str(existing_path(source))
     remembered = _remembered(model)
     options = DataOptions.from_dict(remembered.get("data", {}))
     options = replace(options, **_given(flags, [field.name for field in fields(options)]))

@@ -22,7 +22,13 @@ class Flag(click.Option):
 
 
 class Command(click.Command):
-    """A command whose help lists its flags by section."""
+    """A command whose help lists its flags by section, and whose messages name those flags."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from bagwise._bags.names import naming_flags
+
+        with naming_flags():
+            return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         flags = [flag for flag in self.get_params(ctx) if isinstance(flag, click.Option)]
@@ -45,6 +51,17 @@ def _one(names: str, metavar: str, text: str, **details: Any) -> tuple[str, dict
     return names, {"metavar": metavar, "help": text, **details}
 
 
+def _once(names: str, metavar: str, text: str) -> tuple[str, dict[str, Any]]:
+    """A flag that looks repeatable, where keeping only the last would drop data unseen."""
+    return _one(names, metavar, text, multiple=True, callback=_only_value)
+
+
+def _only_value(_: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> str | None:
+    if len(set(values)) > 1:
+        raise click.UsageError(f"{flag.opts[0]} takes one value: give it once.")
+    return values[0] if values else None
+
+
 def _many(names: str, metavar: str, text: str) -> tuple[str, dict[str, Any]]:
     return _one(names, metavar, f"{text} Repeatable.", multiple=True)
 
@@ -58,13 +75,15 @@ _columns = _section(
     "Columns (named 1, 2, ... in a file without a header)",
     _many("--bag", "COL", "Says which bag a row belongs to."),
     _many("--label", "COL", "The target; several make it multi-label."),
-    _one("--labels", "FILE", "A table with a row per bag that holds the label."),
+    _once("--labels", "FILE", "A table, or a sheet of DATA, with a row and a label per bag."),
     _many("--global global_columns", "COL", "A feature with one value per bag."),
     _many("--ignore", "COL", "Leave out."),
-    _one("--group", "COL", "Keeps related bags, such as a patient's, in one fold."),
-    _one("--instance-label", "COL", "True instance labels, only to judge instance scores."),
+    _once("--group", "COL", "Keeps related bags, such as a patient's, in one fold."),
+    _once("--instance-label", "COL", "True instance labels, only to judge instance scores."),
     _many("--categorical", "COL", "Holds categories even if it looks like numbers."),
     _many("--keep", "COL", "A feature even if it looks like row numbers, names or dates."),
+    _many("--fill-down", "COL", "A blank cell repeats the one above."),
+    _one("--default-label", "CLASS", "For bags without a label, as when only cases are listed."),
     _one(
         "--label-rule",
         "same|max",
@@ -72,12 +91,12 @@ _columns = _section(
         type=click.Choice(["same", "max"]),
     ),
     _switch("--skip-unmatched", "Leave out bags without a label, and labels without a bag."),
-    _switch("--skip-empty", "Leave out a folder's files that hold no instances."),
+    _switch("--skip-empty", "Leave out empty files, documents and bags."),
 )
 _layout = _section(
     "How a file is written, where that is not recognised",
     _many("--missing", "TEXT", "A further mark for a blank cell, such as -999."),
-    _one("--sheet", "NAME", "A workbook's sheet, by name or counted from 1."),
+    _once("--sheet", "NAME", "A workbook's sheet, by name or counted from 1."),
     _switch("--header/--no-header", "Whether the first row names the columns."),
     _one("--skip-rows", "N", "Rows above the table.", type=click.IntRange(0)),
     _one("--delimiter", "CHAR", "The separator."),
@@ -86,8 +105,8 @@ _layout = _section(
 )
 _examples = _section(
     "Text, images and event logs",
-    _one("--text", "COL", "Documents, which become bags of passages."),
-    _one("--image", "COL", "Paths of images, which become bags of patches."),
+    _once("--text", "COL", "Documents, which become bags of passages."),
+    _once("--image", "COL", "Paths of images, which become bags of patches."),
     _many("--time", "COL", "The time of an event; --bag then names the entity."),
     _many("--action", "COL", "The kind of an event."),
     _many("--amount amounts", "COL", "A number that belongs to an event."),

@@ -8,6 +8,7 @@ from typing import Any
 
 from rich.table import Table
 
+from bagwise._bags.names import flag
 from bagwise._cli.data import read_data
 from bagwise._cli.outputs import plain, print_json, show
 from bagwise._io.inspection import ColumnSummary, Summary
@@ -24,6 +25,11 @@ def run_inspect(data: str, as_json: bool, **flags: Any) -> None:
         summary = read_data(data, flags).summary(flags["positive"])
     # Here the reader's notes are part of the result.
     remarks = list(dict.fromkeys([*summary.warnings, *(str(one.message) for one in caught)]))
+    if dates := [column.name for column in summary.columns if column.role == "date"]:
+        remarks.append(
+            f"If the rows are events, {flag('time', dates[0])} with --action and --period makes a "
+            "bag of each entity's month or other period."
+        )
     if as_json:
         print_json(asdict(summary) | {"warnings": remarks})
         return

@@ -13,6 +13,8 @@ from bagwise._cli.outputs import check_outputs, write_outputs, write_table
 from bagwise._evaluation.explanation import explain
 from bagwise._evaluation.predictions import prediction_table
 from bagwise._evaluation.wrappers import fitted_layers, last_step, transformed
+from bagwise._io.dataset import DataOptions
+from bagwise._io.label_tables import stored_table
 from bagwise._persistence.model_file import load
 from bagwise._support.messages import note, progress
 
@@ -31,8 +33,9 @@ def run_predict(
     model = load(model_file)
     if not hasattr(model, "predict"):
         raise ValueError(f"{model_file} holds a {type(model).__name__}, which predicts nothing.")
-    label_table = getattr(model, "data_options_", {}).get("data", {}).get("labels")
-    check_outputs([output, instances, report], [label_table])
+    options = DataOptions.from_dict(getattr(model, "data_options_", {}).get("data", {}))
+    if (label_table := stored_table(data, options)) is not None:
+        check_outputs([output, instances, report], [str(label_table)])
     with computing(flags["threads"]):
         model, X = _built(model, data, flags)
         progress("Scoring", 0)
@@ -44,7 +47,7 @@ def run_predict(
             {
                 output: lambda path: write_table(scores, path),
                 instances: lambda path: write_table(explain(model, X, top, target=target), path),
-                report: lambda path: _report(path, model, X, Path(data).name),
+                report: lambda path: _report(path, model, X, Path(data).name, target),
             }
         )
     if output is None:
@@ -69,7 +72,7 @@ def _built(model: Any, data: str, flags: dict[str, Any]) -> tuple[Any, Any]:
     return last, transformed(model, X)
 
 
-def _report(path: Path, model: Any, X: Any, title: str) -> None:
+def _report(path: Path, model: Any, X: Any, title: str, target: str | None) -> None:
     from bagwise._report.prediction import write_prediction_report
 
-    write_prediction_report(path, model, X, title)
+    write_prediction_report(path, model, X, title, target)

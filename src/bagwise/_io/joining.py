@@ -21,6 +21,9 @@ from bagwise._io.tabular import given_kinds
 from bagwise._support.checks import first_few
 from bagwise._support.typing import Array
 
+_LISTED = "(listed)"
+_OPPOSITES = {"0": "1", "no": "yes", "false": "true", "negative": "positive"}
+
 
 def join_labels(dataset: Dataset, options: DataOptions, predicting: bool) -> Dataset:
     """`dataset` with the labels, global columns and groups of the table in `options.labels`."""
@@ -33,6 +36,8 @@ def join_labels(dataset: Dataset, options: DataOptions, predicting: bool) -> Dat
     names = _label_names(table, options, [*keys, *extra, *group], predicting)
     extra = [name if predicting else table.find(name) for name in extra]
     group = tuple(name for name in group if not predicting or table.lookup(name))
+    if not names and not predicting and options.default_label is not None:
+        table, names = _with_opposite_label(table, options.default_label), [_LISTED]
     column_roles({"label": names, "global": [table.lookup(name) or name for name in extra]})
     kinds = given_kinds(table, options, optional=True)
     default = None if predicting else options.default_label
@@ -144,14 +149,22 @@ def _label_names(
         return [table.find(name) for name in options.label]
     spare = [name for name in table.names if name not in {table.lookup(n) for n in taken}]
     named = [name for name in spare if fold_name(name) == "label"]
-    if not spare and options.default_label is not None:
-        raise ValueError(f"{table.source} only lists bags: add a column with their label.")
     if len(named or spare) > 1:
         raise ValueError(
             f"Say which column of {table.source} holds the labels: give "
             f"{option('label', 'COLUMN')}, choosing among {first_few(spare, 12)}."
         )
     return named or spare
+
+
+def _with_opposite_label(table: Table, default: str) -> Table:
+    """A bare list of cases, labelled as what the other bags are not."""
+    if (label := _OPPOSITES.get(default.strip().casefold())) is None:
+        raise ValueError(
+            f"{table.source} only lists bags: add a column with their label, or make the default "
+            f"label one of {first_few(_OPPOSITES)}."
+        )
+    return replace(table, data=table.data.append_column(_LISTED, pa.array([label] * len(table))))
 
 
 def _rows_of_bags(

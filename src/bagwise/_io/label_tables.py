@@ -67,16 +67,20 @@ def _own_sheet(data: Path, options: DataOptions) -> str | None:
     return find_label_sheet(unpack(data), options, None if labels is None else os.fspath(labels))
 
 
-def _as_in_training(source: Any, options: DataOptions) -> DataOptions:
-    """Global columns, but no labels, come from the table that lies where it lay in training."""
+def stored_table(source: Any, options: DataOptions) -> Path | None:
+    """The table of global columns that lies beside `source` as it lay beside the training data."""
     if options.global_table is None:
-        return options
+        return None
     if options.global_table == _OWN_WORKBOOK:
-        places = [data] if is_path(source) and is_workbook(data := existing_path(source)) else []
-    else:
-        home, name = _home(source), Path(options.global_table).name
-        places = [home / options.global_table, home / name, Path(name)]
-    if (table := next((path for path in places if os.path.isfile(path)), None)) is None:
+        return data if is_path(source) and is_workbook(data := existing_path(source)) else None
+    home, name = _home(source), Path(options.global_table).name
+    places = [home / options.global_table, home / name, Path(name)]
+    return next((path for path in places if os.path.isfile(path)), None)
+
+
+def _as_in_training(source: Any, options: DataOptions) -> DataOptions:
+    """Global columns, but no labels, come from the table of training."""
+    if (table := stored_table(source, options)) is None:
         return options
     note(
         f"The values of {first_few(options.global_columns)} are looked up in "

@@ -88,7 +88,7 @@ def read(
     skip_unmatched : bool
         Leave out bags without a label, and rows of `labels` without a bag or in conflict.
     skip_empty : bool
-        Leave out the files of a folder that hold no instances.
+        Leave out the files of a folder that hold no instances, and bags that are all blanks.
     sheet : str or int, optional
         A workbook's sheet, by name or counted from 1.
     header, skip_rows, delimiter, decimal, encoding : optional

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from bagwise._bags.bags import Bags
 from bagwise._bags.names import as_names, fold_name, match_names, option
 from bagwise._bags.raw_table import Table
 from bagwise._bags.table import Assembly, Kinds, assemble
@@ -12,6 +15,7 @@ from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.headerless import align_headerless, text_positions, with_width
 from bagwise._io.tables import read_table
 from bagwise._support.checks import first_few
+from bagwise._support.typing import Array
 
 _BAG_NAMES = ("bag", "bag id", "bagid", "bag ids", "bag name")
 _WRITTEN_ROLES = {"group": "bag_group", "instance_label": "instance_label"}
@@ -49,11 +53,32 @@ def read_tabular(source: Any, options: DataOptions, *, predicting: bool = False)
         options=options if predicting else _resolved(table, named, assembly, options),
         notes=tuple(assembly.notes),
     )
-    if len(named["label"]) < len(options.label):
-        return dataset
-    columns = label_columns.bag_labels(table, grouping, options, predicting)
+    has_labels = len(named["label"]) == len(options.label)
+    columns = label_columns.bag_labels(table, grouping, options, predicting) if has_labels else []
+    if (empty := _empty_bags(bags)).any():
+        dataset = _without_empty(dataset, empty, options, table.source)
+        columns = [labels[~empty] for labels in columns]
     dataset = label_columns.with_labels(dataset, columns, options, predicting)
     return replace(dataset, label_names=() if dataset.y is None else tuple(named["label"]))
+
+
+def _empty_bags(bags: Bags) -> Array:
+    """The bags with nothing but blanks, which imputing would turn into average ones."""
+    empty = np.zeros(len(bags), bool)
+    if bags.n_features > 1 and bags.bag_features is None:
+        for place in np.flatnonzero(np.isnan(bags.instances[bags.offsets[:-1], :2]).all(axis=1)):
+            empty[place] = np.isnan(bags[place]).all()
+    return empty
+
+
+def _without_empty(dataset: Dataset, empty: Array, options: DataOptions, source: str) -> Dataset:
+    ids = first_few(dataset.bags.ids[empty])
+    said = f"The bags {ids} of {source} are empty, with every feature blank"
+    if empty.all() or not options.skip_empty:
+        skip = "" if empty.all() else f", or skip them with {option('skip_empty')}"
+        raise ValueError(f"{said}: fill them in{skip}.")
+    notes = (*dataset.notes, f"{said}, and are skipped.")
+    return replace(dataset, bags=dataset.bags[~empty], notes=notes)
 
 
 def _read(source: Any, options: DataOptions) -> Table:
@@ -98,7 +123,7 @@ def _named_columns(table: Table, options: DataOptions, predicting: bool) -> dict
 
     if predicting:
         needed = [*options.bag, *options.features, *(() if elsewhere else options.global_columns)]
-        _require(table, needed)
+        _require(table, needed, numbered=options.n_columns is not None)
     found = match_names(options.features, table.names)
     return {
         "bag": columns(options.bag, False) or [_bag_column(table)],
@@ -112,9 +137,14 @@ def _named_columns(table: Table, options: DataOptions, predicting: bool) -> dict
     }
 
 
-def _require(table: Table, needed: list[str]) -> None:
+def _require(table: Table, needed: list[str], numbered: bool) -> None:
     present = set(table.names)
     if absent := [name for name in dict.fromkeys(needed) if name not in present]:
+        if numbered and table.has_header:
+            raise ValueError(
+                f"The model was fitted on a file without a header, and {table.source} has one: "
+                f"pass over it with {option('header', False)} and {option('skip_rows', '1')}."
+            )
         header = "" if table.has_header else " (it seems to have no header)"
         plural = len(absent) > 1
         raise ValueError(
