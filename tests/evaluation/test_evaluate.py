@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import (
     GridSearchCV,
+    GroupKFold,
     KFold,
     LeaveOneOut,
     StratifiedKFold,
@@ -259,3 +261,43 @@ def test_instance_metrics_use_known_labels_only():
 def test_bad_arguments(models, options, message):
     with pytest.raises(ValueError, match=message):
         bw.evaluate(models, *planted(20)[:2], **options)
+
+
+class GroupBlindSpy(Spy):
+    def fit(self, X, y):
+        return super().fit(X, y, X.ids // 2)
+
+
+@pytest.mark.parametrize("cv", [None, 2, GroupKFold(2)])
+@pytest.mark.parametrize("wrapper", ["search", "calibrator"])
+def test_scikit_learns_wrappers_keep_groups_whole_inside_a_fold(wrapper, cv):
+    bags = planted(26)[0]
+    inner = make_pipeline(bw.InstanceTransformer(), GroupBlindSpy(level=2))
+    model = CalibratedClassifierCV(inner, cv=cv)
+    if wrapper == "search":
+        model = GridSearchCV(inner, {"groupblindspy__level": [1, 2]}, cv=cv, error_score="raise")
+    # Sorted by class, unshuffled folds cut through groups as soon as the classes' orders differ.
+    order = np.concatenate([np.arange(0, 26, 2), np.arange(25, 0, -2)])
+    found = figures(bags[order], order % 2, model, groups=order // 2, cv=2)
+    assert found["accuracy"] == 1
+
+
+@pytest.mark.parametrize("marking", ["classes", "flags"])
+def test_instance_labels_for_three_classes_that_are_digits_as_typed(marking):
+    bags, y, witness = planted(60, n_classes=3)
+    marks = witness * (np.repeat(y, bags.sizes) + 5.0 if marking == "classes" else 1.0)
+    marked = bw.Bags(bags.instances, bags.offsets, instance_info={"label": marks})
+    found = figures(marked, (y + 5).astype(str), bw.MILEAGE(), cv=2)
+    assert found["instance_roc_auc"] > 0.95
+
+
+def test_instance_labels_that_cannot_be_used_get_a_note():
+    bags, y, witness = planted(30, n_classes=3)
+    marked = bw.Bags(bags.instances, bags.offsets, instance_info={"label": witness + 7.0})
+    with pytest.warns(Note, match="instance labels do not match"):
+        assert "instance_roc_auc" not in figures(marked, y, cv=2)
+
+
+def test_counts_taken_for_classes_point_to_regression():
+    with pytest.raises(ValueError, match="only one bag.*--task regression"):
+        bw.evaluate(quick(), planted(20)[0], np.arange(20) // 2 + (np.arange(20) == 19))

@@ -5,6 +5,7 @@ from sklearn.metrics import f1_score, precision_score, recall_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import bagwise as bw
+from bagwise._support.messages import Note
 
 from support import planted
 
@@ -60,3 +61,29 @@ def test_what_cannot_be_done_is_refused():
         bw.ThresholdClassifier(quick(), precision=0.5, recall=0.5).fit(bags, y > 0)
     with pytest.raises(ValueError, match="No threshold reaches a precision of 0.9"):
         bw.ThresholdClassifier(quick(), precision=0.9).fit(np.ones((30, 2, 2)), y == 1)
+
+
+def test_a_precision_that_a_fold_cannot_reach_does_not_end_a_comparison():
+    model, y = bw.ThresholdClassifier(quick(), precision=0.9, cv=2), np.arange(24) % 3 == 0
+    with pytest.warns(Note, match="the most precise one was taken"):
+        result = bw.evaluate({"m": model}, np.ones((24, 2, 2)), y, cv=2, baseline=False)
+    assert result.models["m"].metrics["precision"].value == pytest.approx(1 / 3)
+
+
+def test_the_positive_class_of_a_comparison_reaches_the_default_estimator():
+    bags, y, _ = planted(40, shift=2.0)
+    aim = {"recall": 1.0, "cv": 2}
+    models = {
+        "default": bw.ThresholdClassifier(**aim),
+        "named": bw.ThresholdClassifier(bw.MILEAGE(), **aim),
+    }
+    labels = np.where(y == 1, "cat", "dog")
+    found = bw.evaluate(models, bags, labels, cv=2, pos_label="cat", baseline=False).models
+    assert (found["default"].scores == found["named"].scores).all()
+
+
+def test_tuning_under_a_threshold_chooses_as_it_does_without():
+    bags, y, _ = planted(48, shift=2.0)
+    models = {"plain": quick(), "alert": bw.ThresholdClassifier(quick(), recall=1.0, cv=2)}
+    found = bw.evaluate(models, bags, y, cv=2, tune=True, baseline=False).models
+    assert found["alert"].parameters == found["plain"].parameters

@@ -12,6 +12,7 @@ from bagwise._compute.threads import using_threads
 from bagwise._evaluation.metrics import INSTANCE_TITLES, Metric, Outcome, main_metric, metrics_for
 from bagwise._evaluation.result import Evaluation, ModelResult
 from bagwise._evaluation.study import Fold, Study, run_tasks
+from bagwise._evaluation.threshold import ThresholdClassifier
 from bagwise._evaluation.trial import Trial, run_trial
 from bagwise._evaluation.tuning import candidates_for, choose_parameters, with_parameters
 from bagwise._evaluation.uncertainty import Estimate, Statistic, estimate, over_folds
@@ -77,7 +78,7 @@ def evaluate(
         Print it for the comparison; ``to_dict()`` and ``table()`` give the figures.
     """
     check_number(top, "top", at_least=1, whole=True)
-    named = _named(models)
+    named = {name: _spelled_out(model) for name, model in _named(models).items()}
     first = next(iter(named.values()))
     if not leading_steps(first):
         X = as_bags(X)
@@ -133,6 +134,14 @@ def _named(models: Any) -> dict[str, Any]:
     return named
 
 
+def _spelled_out(model: Any) -> Any:
+    """`model`, with a threshold's default estimator in place for `pos_label` to reach."""
+    prefix, inner = innermost(model)
+    if not isinstance(inner, ThresholdClassifier):
+        return model
+    return clone(model).set_params(**{f"{prefix}estimator": inner._checked_estimator()})
+
+
 def _baseline(first: Any) -> Any:
     from bagwise._models.pooled import PooledClassifier, PooledRegressor
 
@@ -162,7 +171,8 @@ def _grids(named: dict[str, Any], tune: Any) -> dict[str, list[dict[str, Any]]]:
         return {name: candidates_for(model) if tune else [{}] for name, model in named.items()}
     if unknown := set(tune) - set(named):
         raise ValueError(
-            f"tune names {first_few(sorted(unknown))}: its keys are among {first_few(named)}."
+            f"tune names {first_few(sorted(unknown))}, but its keys are the models' names: give "
+            f"a grid for any of {first_few(named)}."
         )
     return {name: candidates_for(model, tune.get(name, {})) for name, model in named.items()}
 

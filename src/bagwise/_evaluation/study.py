@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+from sklearn.utils import _safe_indexing
 
 from bagwise._bags.bags import Bags, name_bag
 from bagwise._bags.lazy import LazyBags
 from bagwise._compute.threads import map_threads, n_threads
-from bagwise._evaluation.wrappers import take
 from bagwise._models.base import SMALL_ENOUGH_TO_LOAD
 from bagwise._models.task import Kind, class_labels, numbers, per_bag
 from bagwise._support.checks import check_number
@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 # A fold holds its own copy of the training bags, and a model may make two more.
 _COPIES_PER_FOLD = 3
+_FEW_CLASSES = 5
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,8 @@ class Study:
     def subset(self, bags: Array) -> "Study":
         """The study of some of the bags."""
         groups = None if self.groups is None else self.groups[bags]
-        return replace(
-            self, X=take(self.X, bags), y=self.y[bags], ids=self.ids[bags], groups=groups
-        )
+        X = self.X[bags] if isinstance(self.X, Bags) else _safe_indexing(self.X, bags)
+        return replace(self, X=X, y=self.y[bags], ids=self.ids[bags], groups=groups)
 
     @cached_property
     def truth(self) -> Array:
@@ -147,13 +147,19 @@ class Study:
             count, whose = min(counts), f"Class {str(self.classes[np.argmin(counts)])!r}"
         unit = "bag" if self.groups is None else "group"
         if count < 2:
+            hint = " For a count or a measurement, use a regressor (--task regression)."
             raise ValueError(
                 f"{whose} has only one {unit}, which cannot be both learnt from and tested: "
-                f"cross-validation needs at least two."
+                f"cross-validation needs at least two.{hint * self._has_many_numbers()}"
             )
         if count < wanted and not quiet:
             note(f"{whose} has only {count} {unit}s, so there are {count} folds, not {wanted}.")
         return min(count, wanted)
+
+    def _has_many_numbers(self) -> bool:
+        """Whether the classes look like the values of a quantity."""
+        names = [] if self.classes is None else self.classes.astype(str).tolist()
+        return len(names) > _FEW_CLASSES and all(name.lstrip("-")[:1].isdigit() for name in names)
 
     def _split(self, n_folds: int, seed: int) -> Iterable[tuple[Array, Array]]:
         plain, grouped = (

@@ -1,7 +1,7 @@
 """A decision threshold for a wanted precision, a wanted recall, or the best F1."""
 
 from dataclasses import field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_classifier
@@ -14,6 +14,7 @@ from bagwise._evaluation.study import Fold, Study, run_tasks
 from bagwise._evaluation.trial import outcome_of
 from bagwise._evaluation.wrappers import fit_model, innermost, leading_steps, unwrap
 from bagwise._support.checks import check_number
+from bagwise._support.messages import note
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array
@@ -55,6 +56,9 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator):
     n_jobs: int | None = None
     random_state: Any = 0
 
+    # Set on the copies that `evaluate` fits, where one unlucky fold must not end the comparison.
+    _in_fold: ClassVar[bool] = False
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the threshold by cross-validation, then fit on all bags.
 
@@ -69,7 +73,7 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator):
                 f"{study.truth.shape[1]} classes: fit without one."
             )
         weights = _weights(sample_weight, len(study.y))
-        folds = study.folds(self.cv, random_state=self.random_state)
+        folds = study.folds(self.cv, random_state=self.random_state, quiet=self._in_fold)
         with using_threads(self.n_jobs):
             tasks = [(model, fold, weights) for fold in folds]
             scores = np.concatenate(run_tasks("Threshold", _held_out, study, tasks, None))
@@ -104,12 +108,17 @@ class ThresholdClassifier(ClassifierMixin, BaseEstimator):
         precision, recall, cuts = precision_recall_curve(truth, scores)
         precision, recall = precision[:-1], recall[:-1]
         if self.precision is not None:
-            if precision.max() < self.precision:
+            if precision.max() < self.precision and not self._in_fold:
                 raise ValueError(
                     f"No threshold reaches a precision of {self.precision:g} out of fold, where "
                     f"the most is {precision.max():.3f}: ask for less, or try another model."
                 )
-            best = np.lexsort((precision, recall, precision >= self.precision))[-1]
+            if (wanted := min(self.precision, precision.max())) < self.precision:
+                note(
+                    f"Where no threshold reached a precision of {self.precision:g} within a fold's "
+                    "training bags, the most precise one was taken."
+                )
+            best = np.lexsort((precision, recall, precision >= wanted))[-1]
         elif self.recall is not None:
             best = np.lexsort((recall, precision, recall >= self.recall))[-1]
         else:

@@ -11,6 +11,7 @@ from bagwise._evaluation.metrics import Outcome, instance_metrics
 from bagwise._evaluation.predictions import predict_both
 from bagwise._evaluation.study import Fold, Study
 from bagwise._evaluation.wrappers import fit_model, last_step, transformed, unwrap
+from bagwise._support.messages import note
 from bagwise._support.typing import Array
 
 
@@ -36,7 +37,10 @@ def run_trial(study: Study, task: tuple[Any, Fold]) -> Trial:
 
 def fit_copy(model: Any, study: Study) -> Any:
     """A copy of `model` fitted on all of `study`."""
-    return fit_model(clone(model), study.X, study.y, study.groups)
+    copy = clone(model)
+    if hasattr(last := last_step(copy), "_in_fold"):
+        last._in_fold = True
+    return fit_model(copy, study.X, study.y, study.groups)
 
 
 def outcome_of(model: Any, X: Any, test: Study) -> Outcome:
@@ -52,23 +56,40 @@ def _localisation(model: Any, X: Any, test: Study) -> dict[str, float]:
     labels = bags.instance_info.get("label")
     if labels is None or not hasattr(estimator, "instance_scores"):
         return {}
-    if (truth := _instance_truth(labels, test)) is None:
+    if (truth := _instance_truth(labels, bags.sizes, test)) is None:
+        note("The instance labels do not match the bags' classes or labels, so they are not used.")
         return {}
     scores = np.concatenate(estimator.instance_scores(bags)).reshape(truth.shape)
     return instance_metrics(truth, scores, bags.offsets)
 
 
-def _instance_truth(labels: Array, study: Study) -> Array | None:
+def _instance_truth(labels: Array, sizes: Array, study: Study) -> Array | None:
     """Instance labels in the columns of the targets, or None if they do not map onto them."""
     if labels.ndim == 2:
         return labels.astype(np.float64) if labels.shape[1] == study.truth.shape[1] else None
     numeric = labels.dtype.kind in "biuf"
     unknown = np.isnan(labels) if numeric else labels != labels
+    present = set(labels[~unknown].tolist())
     classes = study.classes.tolist() if study.stratified and study.classes is not None else []
-    if classes and set(labels[~unknown].tolist()) <= set(classes):
+    if study.kind == "multiclass" and present <= {0, 1}:
+        marks = (labels == 1)[:, None] & np.repeat(study.truth, sizes, axis=0)
+    elif study.kind == "multiclass":
+        classes = [_as_number(name) for name in classes] if numeric else classes
+        if present.isdisjoint(classes):
+            return None
+        marks = np.column_stack([labels == name for name in classes])
+    elif classes and present <= set(classes):
         marks = study.columns(labels)
     elif numeric and study.truth.shape[1] == 1:
         marks = labels[:, None] > 0
     else:
         return None
     return np.where(unknown[:, None], np.nan, marks)
+
+
+def _as_number(name: Any) -> float:
+    """Classes from a file may be digits kept as typed, while instance labels are numbers."""
+    try:
+        return float(name)
+    except ValueError:
+        return np.nan

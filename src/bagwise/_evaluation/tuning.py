@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from bagwise._evaluation.grids import default_grid
 from bagwise._evaluation.metrics import merit
 from bagwise._evaluation.study import Fold, Study, run_tasks
+from bagwise._evaluation.threshold import ThresholdClassifier
 from bagwise._evaluation.trial import fit_copy, outcome_of
 from bagwise._evaluation.wrappers import innermost, last_step
 from bagwise._support.messages import note
@@ -53,6 +54,8 @@ def choose_parameters(
     """For each part of the study, the candidate that cross-validates best within that part."""
     if len(candidates) == 1:
         return [candidates[0]] * len(parts)
+    if isinstance(model, ThresholdClassifier):  # Its own folds would multiply the work by six.
+        model = model._checked_estimator()
     inner = [_inner_folds(study, part) for part in parts]
     tasks = [(model, candidates, fold) for folds in inner for fold in folds]
     merits = iter(run_tasks(work, _try_candidates, study, tasks, client))

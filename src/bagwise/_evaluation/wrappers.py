@@ -1,15 +1,18 @@
 """Seeing through pipelines, searches and other wrappers to the estimator that scores bags."""
 
+from numbers import Integral
 from typing import Any
 
+from sklearn.base import is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from bagwise._bags.bags import Bags, as_bags
+from bagwise._evaluation.study import Study
 from bagwise._models.base import BagEstimator
+from bagwise._support.messages import note
 from bagwise._support.typing import Array
 
 
@@ -79,20 +82,34 @@ def leading_steps(model: Any) -> list[tuple[str, Any]]:
 
 
 def fit_model(model: Any, X: Any, y: Any, groups: Array | None, **details: Any) -> Any:
-    """Fit `model`, passing on `groups` if its last step takes them, and any other `details`."""
+    """Fit `model`, passing on `groups` if its last step can use them, and any other `details`."""
     prefix, last = "", model
     while isinstance(last, Pipeline):
         prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
-    splits_itself = hasattr(getattr(last, "cv", None), "split")
-    if has_fit_parameter(last, "groups") or splits_itself:
+    if has_fit_parameter(last, "groups"):
         details["groups"] = groups
     given = {prefix + name: value for name, value in details.items() if value is not None}
-    return model.fit(X, y, **given)
+    if groups is None or "groups" in details or not hasattr(last, "cv"):
+        return model.fit(X, y, **given)
+    # scikit-learn's searches and calibrators differ in how they take groups, but all take folds.
+    wanted, last.cv = last.cv, _grouped_folds(last, y, groups)
+    try:
+        return model.fit(X, y, **given)
+    finally:
+        last.cv = wanted
 
 
-def take(X: Any, bags: Array) -> Any:
-    """Some of the examples in `X`, which may be anything that a builder takes."""
-    return X[bags] if isinstance(X, Bags) else _safe_indexing(X, bags)
+def _grouped_folds(model: Any, y: Array, groups: Array) -> Any:
+    """The `cv` of a scikit-learn wrapper, as pairs of positions where `groups` bear on it."""
+    if not (model.cv is None or isinstance(model.cv, Integral)):
+        is_splitter = hasattr(model.cv, "get_n_splits")
+        return list(model.cv.split(groups, y, groups)) if is_splitter else model.cv
+    try:
+        folds = Study.of(groups, y, groups, is_regressor(model)).folds(model.cv or 5, quiet=True)
+    except ValueError:
+        note(f"There are too few groups for {type(model).__name__} to keep them whole inside it.")
+        return model.cv
+    return [(fold.train, fold.test) for fold in folds]
 
 
 def class_names(model: Any) -> list[str]:
