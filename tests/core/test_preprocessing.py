@@ -131,8 +131,8 @@ def test_odd_labels_are_refused_or_noted():
     for odd, message in ((np.nan, "missing for bag 0"), (0, "mixes text and numbers")):
         with pytest.raises(ValueError, match=message):
             MISVM().fit(BAGS, [odd, *np.array(["a", "b"])[Y[1:]].tolist()])
-    with pytest.warns(UserWarning, match="'dog' is taken as"):
-        MISVM().fit(BAGS, np.array(["cat", "dog"])[Y])
+    with pytest.warns(UserWarning, match="'tench' is taken as"):
+        MISVM().fit(BAGS, np.array(["perch", "tench"])[Y])
 
 
 def test_the_default_c_ignores_the_scale_of_the_weights():
@@ -149,3 +149,10 @@ def test_a_category_that_now_holds_only_digits_keeps_its_levels():
     digits = Bags([[2], [1], [0]], [0, 3], feature_names=["c"], categories={})
     encoded = Schema.fit(mixed, True).apply(digits).instances
     assert_array_equal(encoded, [[0, 1, 0], [1, 0, 0], [0, 0, 0]])
+
+
+def test_groups_that_came_with_the_bags_reach_the_fit(monkeypatch):
+    seen, fit = [], MISVM._fit_binary
+    monkeypatch.setattr(MISVM, "_fit_binary", lambda *a: seen.append(a[2].groups) or fit(*a))
+    MISVM().fit(Bags(BAGS.instances, BAGS.offsets, bag_info={"group": np.arange(60) // 3}), Y)
+    assert_array_equal(seen, [np.arange(60) // 3])

@@ -68,6 +68,7 @@ class BagEstimator(BaseEstimator):
 
     def _fit(self, bags: Bags, kind: Kind, targets: Array, weights: Array, groups: Any) -> None:
         self._check_parameters()
+        groups = bags.bag_info.get("group") if groups is None else groups
         groups = None if groups is None else per_bag(groups, bags, "groups")
         task = Task(kind, targets, weights, groups, generator(self.random_state))
         if not weights.all():

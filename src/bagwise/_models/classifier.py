@@ -1,7 +1,7 @@
 """What every classifier shares: labels, one class against the rest, and probabilities."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -51,7 +51,8 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         sample_weight : array of shape (n_bags,), optional
             A bag of weight 0 is left out.
         groups : array of shape (n_bags,), optional
-            Keeps related bags together in any split that the model makes for itself.
+            Keeps related bags together in any split that the model makes for itself; by default
+            ``X.bag_info["group"]``, if there is one.
         """
         bags = self._start(X)
         labels = class_labels(y, bags)
@@ -79,10 +80,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             )
         self.positive_class_ = self.classes_.tolist()[positive]
         if self.pos_label is None and is_ambiguous(self.classes_.tolist()):
-            note(
-                f"{self.positive_class_!r} is taken as the class whose bags hold a witness: set "
-                "pos_label (--positive) to confirm or change that."
-            )
+            _note_guess(self.positive_class_)
         return "binary", np.where(codes[:, None] == positive, 1.0, -1.0)
 
     def _fit_scorers(self, bags: Bags, task: Task) -> list[Scorer]:
@@ -124,3 +122,11 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+@cache  # Once per process: a search would otherwise repeat it for every fit.
+def _note_guess(positive: str) -> None:
+    note(
+        f"{positive!r} is taken as the class whose bags hold a witness: set pos_label "
+        "(--positive) to confirm or change that."
+    )
