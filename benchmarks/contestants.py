@@ -33,10 +33,11 @@ def sawmil_nsk(X: np.ndarray, y: np.ndarray) -> Score:
 
 
 def sawmil_smil(X: np.ndarray, y: np.ndarray) -> Score:
-    """As in sawmil's README, with the free solver."""
+    """The most accurate of six settings on another seed; its README's ranks below chance."""
     from sawmil import Linear, sMIL
 
-    model = sMIL(C=0.1, kernel=Linear(), solver="osqp").fit(list(X), y)
+    model = sMIL(C=100, kernel=Linear(), normalizer="featurespace", solver="osqp")
+    model.fit(list(X), y)
     return lambda bags: model.decision_function(list(bags))
 
 

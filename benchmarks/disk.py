@@ -24,7 +24,15 @@ from bagwise._compute.threads import map_threads, using_threads
 from children import GB, Child, run_child
 from harness import print_table, seconds
 
-MODELS = ("mileage", "misvm-bag", "pooled", "milearn-boost", "auto")
+COMMANDS = ("predict", "instances", "evaluate")
+# What follows each model's fit by default. The others stream as the members of auto do.
+PLAN = {
+    "mileage": COMMANDS,
+    "misvm-bag": ("predict",),
+    "pooled": ("predict",),
+    "milearn-boost": ("predict",),
+    "auto": COMMANDS,
+}
 N_FEATURES, SHIFT, WITNESS_SHARES = 1024, 16.0, (0.01, 0.05)
 TARGET_GB, CAP_GB, FOLDS = 1.5, 6, 2
 
@@ -103,17 +111,17 @@ def describe(folder: Path, threads: int) -> str:
     with using_threads(threads):
         reading = seconds(lambda: list(map_blocks(len, bags, keep_half=True)), 2)
     return (
-        f"\n{size:.1f} GB: {len(bags):,} files, {bags.n_instances:,} instances, {N_FEATURES:,} "
-        f"float16 features. Reading it once on {threads} threads takes {reading:.1f} s, from the "
+        f"\n{size:.2g} GB: {len(bags):,} files, {bags.n_instances:,} instances, {N_FEATURES:,} "
+        f"float16 features. Reading it once on {threads} threads takes {reading:.2g} s, from the "
         "system's file cache if it fits there."
     )
 
 
 def main(options: argparse.Namespace) -> None:
     n_bags, size = round(options.gigabytes * GB / (2 * N_FEATURES * 10_000)), 10_000
-    models, commands = options.models, options.commands
+    plan = {m: PLAN[m] if options.commands is None else options.commands for m in options.models}
     if options.quick:
-        n_bags, size, models, commands = 40, 50, ["misvm-bag"], ["evaluate"]
+        n_bags, size, plan = 40, 50, {"misvm-bag": ["evaluate"]}
     test = range(n_bags, n_bags + max(10, n_bags // 10))
     with tempfile.TemporaryDirectory(dir=options.scratch) as name:
         scratch, needed = Path(name), 2.1 * N_FEATURES * size * test.stop
@@ -125,16 +133,15 @@ def main(options: argparse.Namespace) -> None:
         print(describe(scratch / "train", options.threads))
         trial = Trial(scratch, data, np.array(test) % 2, options.threads, options.seconds)
         header = ["Model", "Command", f"Peak memory, GB (under {TARGET_GB})", "Seconds", "Accuracy"]
-        print_table(header, (row for model in models for row in trial.rows(model, commands)))
+        print_table(header, (row for model in plan for row in trial.rows(model, plan[model])))
 
 
 if __name__ == "__main__":
-    after_fit = ("predict", "instances", "evaluate")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a small run that checks the script")
     parser.add_argument("--gigabytes", type=float, default=8.2)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--commands", nargs="*", choices=after_fit, default=after_fit)
+    parser.add_argument("--models", nargs="+", choices=PLAN, default=list(PLAN))
+    parser.add_argument("--commands", nargs="*", choices=COMMANDS, help="to run after every fit")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=600, help="the cap on each command")
     parser.add_argument("--scratch", metavar="FOLDER", help="on a disk, not in memory")

@@ -28,6 +28,12 @@ from harness import print_table
 HERE = Path(__file__).resolve().parent
 BAG_SIZE, N_FEATURES = 50, 100
 EXACT, NSK_BAGS = "SetKernelSVM, exact", 400
+# The models at each number of bags. sMIL's time grows as the cube of the instances.
+PLAN = {
+    50: ["MISVM", "sMIL"],
+    NSK_BAGS: [name for name in CONTESTANTS if name != "sMIL"],
+    20_000: [name for name in CONTESTANTS if name != EXACT],
+}
 # In the order of installation: left to itself, torchmil takes the newest torch, of several GB.
 REQUIREMENTS = {
     "sawmil": ["sawmil[osqp]==0.2.1"],
@@ -79,7 +85,7 @@ class Contest:
             truth = write_data(Path(folder), n_bags)
             for name in names:
                 package = CONTESTANTS[name].package
-                if package in self.pythons and (name != EXACT or n_bags <= NSK_BAGS):
+                if package in self.pythons:
                     cells = self._run(self.pythons[package], name, folder, n_bags, truth)
                     yield f"{package} {name}", *cells
 
@@ -104,7 +110,8 @@ class Contest:
 def write_data(folder: Path, n_bags: int) -> np.ndarray:
     """Save the training bags, their labels and the test bags; return the test labels."""
     bags, y = make_planted(n_bags, BAG_SIZE, N_FEATURES)
-    test, truth = make_planted(min(n_bags, 2000), BAG_SIZE, N_FEATURES, random_state=1)
+    n_test = int(np.clip(n_bags, NSK_BAGS, 2000))
+    test, truth = make_planted(n_test, BAG_SIZE, N_FEATURES, random_state=1)
     for name, part in {"X": bags, "test": test}.items():
         np.save(folder / name, part.instances.reshape(-1, BAG_SIZE, N_FEATURES))
     np.save(folder / "y", y)
@@ -113,13 +120,14 @@ def write_data(folder: Path, n_bags: int) -> np.ndarray:
 
 def main(options: argparse.Namespace) -> None:
     if options.quick:
-        pythons, names, sizes = {"bagwise": Path(sys.executable)}, ["MILEAGE"], [40]
+        pythons, plan = {"bagwise": Path(sys.executable)}, {40: ["MILEAGE"]}
     else:
-        pythons, names, sizes = interpreters(options.python313), options.models, options.bags
+        pythons = interpreters(options.python313)
+        plan = {n: options.models or PLAN.get(n, list(CONTESTANTS)) for n in options.bags}
     memory = min(options.memory * GB, psutil.virtual_memory().available * 0.8)
     contest = Contest(pythons, options.threads, options.seconds, memory)
     columns = ["Fit, s", "Predict, s", "Peak memory, GB", "Test accuracy", "Test AUC"]
-    for n_bags in sizes:
+    for n_bags, names in plan.items():
         title = f"{n_bags:,} bags, {n_bags * BAG_SIZE:,} instances, {options.threads} threads"
         print_table([title, *columns], contest.rows(names, n_bags))
     header = [f"Fit on {NSK_BAGS * BAG_SIZE:,} instances", "Times as fast as NSK", "Target"]
@@ -129,8 +137,8 @@ def main(options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="check the script, without the peers")
-    parser.add_argument("--bags", type=int, nargs="+", default=[NSK_BAGS, 20_000])
-    parser.add_argument("--models", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
+    parser.add_argument("--bags", type=int, nargs="+", default=list(PLAN))
+    parser.add_argument("--models", nargs="+", choices=CONTESTANTS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=90, help="the cap on each run's time")
     parser.add_argument("--memory", type=float, default=12, help="the cap on each run's GB")
