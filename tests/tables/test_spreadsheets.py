@@ -180,7 +180,8 @@ def test_a_cell_in_another_unit_is_refused(with_column, usual, odd, message):
 
 
 def test_numbered_names_and_classes_are_no_quantities(with_column, saved):
-    assert "extra" in with_column(["3 West", "4 West", "5 West"] * 12).bags.categories
+    for names in (["3 West", "4 West", "5 West"], ["3G", "4G", "wifi"]):
+        assert "extra" in with_column(names * 12).bags.categories
     _, y = bw.read(saved("bag,y,x\na,5 mg,0.5\nb,10 mg,1.5\n"), label="y")
     assert list(y) == ["5 mg", "10 mg"]
 

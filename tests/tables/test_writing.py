@@ -105,7 +105,7 @@ def data_sets(draw):
 def test_any_bags_come_back(tmp_path, data, suffix):
     bags, y = data
     bw.write(bags, y, tmp_path / f"out.{suffix}")
-    found, labels = bw.read(tmp_path / f"out.{suffix}", label="label", keep=["f1", "f2"])
+    found, labels = bw.read(tmp_path / f"out.{suffix}", label="label", keep=["x0", "x1"])
     assert (list(found.ids), list(labels)) == (list(bags.ids), y)
     assert_array_equal(found.offsets, bags.offsets)
     assert_array_equal(found.instances, bags.instances)

@@ -154,7 +154,9 @@ def parse_numbers(text: Column, decimal: str | None, missing: Collection[str] = 
 def _without_unit(text: Column) -> tuple[Column, str | None]:
     """Where most cells have a unit, take off the commonest; any other stays, to be refused."""
     filled = len(text) - text.null_count
-    if 2 * (matches(text, r"[\pL°]") & matches(text, _QUANTITY)).sum() <= filled:
+    # A capital straight after a whole number, as in 4G, makes a code.
+    lettered = matches(text, r"[\pL°]") & ~matches(text, "^[0-9]+[A-Z]$")
+    if not lettered.any() or 2 * (lettered & matches(text, _QUANTITY)).sum() <= filled:
         return text, None
     parts = pc.extract_regex(text, _QUANTITY)
     written = (pc.struct_field(parts, name).fill_null("") for name in ("before", "after"))

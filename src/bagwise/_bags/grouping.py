@@ -1,6 +1,5 @@
 """Which rows of a table form a bag."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from bagwise._bags import cells
 from bagwise._bags.cells import Column
 from bagwise._bags.matrices import offsets_of
-from bagwise._bags.names import option
+from bagwise._bags.names import case_twins, option
 from bagwise._bags.raw_table import Table
 from bagwise._support.checks import first_few
 from bagwise._support.typing import Array
@@ -58,13 +57,8 @@ class Grouping:
 
     def doubts(self) -> list[str]:
         """A warning if some ids look like two spellings of one."""
-        if self.ids.dtype.kind != "U":
+        if self.ids.dtype.kind != "U" or not (alike := case_twins(self.ids.tolist())):
             return []
-        ids = self.ids.tolist()
-        counts = Counter(map(str.casefold, ids))
-        if len(counts) == len(ids):
-            return []
-        alike = sorted((one for one in ids if counts[one.casefold()] > 1), key=str.casefold)
         return [f"Ids that differ only in case are kept apart: {first_few(alike, 4)}."]
 
     def disagreement(self, table: Table, name: str, values: Array, bag: int) -> str:

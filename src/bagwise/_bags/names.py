@@ -10,6 +10,9 @@ from typing import Any
 
 from bagwise._support.checks import first_few, nearest
 
+Name = str | int
+Names = Name | Sequence[Name]
+
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060]")
 _PLACEHOLDERS = ("COLUMN", "NAME", "FILE", "N")
 _flags_only = ContextVar("flags_only", default=False)
@@ -75,6 +78,18 @@ def column_names(header: Sequence[object], source: str, needed: Collection[str] 
             "trimmed: give each its own name."
         )
     return [f"{name} ({i})" if name in repeated else name for i, name in enumerate(names, 1)]
+
+
+def feature_names(bags: Any) -> tuple[str, ...]:
+    """The names of the bags' features or, without any, ``x0``, ``x1``, ... as in scikit-learn."""
+    return bags.feature_names or tuple(f"x{place}" for place in range(bags.n_features))
+
+
+def case_twins(words: Iterable[str]) -> list[str]:
+    """Those of the distinct `words` that differ from another only in case, side by side."""
+    words = list(words)
+    counts = Counter(map(str.casefold, words))
+    return sorted((word for word in words if counts[word.casefold()] > 1), key=str.casefold)
 
 
 def option(name: str, value: str | bool = True) -> str:

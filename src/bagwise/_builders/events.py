@@ -7,7 +7,7 @@ import numpy as np
 
 from bagwise._bags.bags import Bags
 from bagwise._bags.matrices import expand_ranges
-from bagwise._bags.names import as_names
+from bagwise._bags.names import Names, as_names
 from bagwise._builders.activity import Events, Features, History, Stretches
 from bagwise._builders.base import Builder
 from bagwise._builders.logs import LogFormat, read_log
@@ -18,8 +18,6 @@ from bagwise._support.messages import note
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import expect_array, saveable
 from bagwise._support.typing import Array
-
-Names = str | Sequence[str]
 
 _MAX_KINDS = 100
 _READ_OPTIONS = (

@@ -1,7 +1,6 @@
 """Reading an event log and the labels of its periods."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 
 from bagwise._bags import cells
 from bagwise._bags.grouping import Grouping, row_ids
-from bagwise._bags.names import as_names, option, tidy_name
+from bagwise._bags.names import as_names, case_twins, option, tidy_name
 from bagwise._bags.raw_table import Table
 from bagwise._builders import details
 from bagwise._builders.dates import ORDERS
@@ -112,8 +111,7 @@ def _actions(table: Table, names: Sequence[str]) -> tuple[Array, list[str]]:
     # One action in two spellings would look like new behaviour.
     spelled = [unicodedata.normalize("NFKC", tidy_name(level)) for level in levels.to_pylist()]
     places = {action: place for place, action in enumerate(dict.fromkeys(spelled))}
-    cases = Counter(action.casefold() for action in places)
-    if alike := sorted((a for a in places if cases[a.casefold()] > 1), key=str.casefold):
+    if alike := case_twins(places):
         note(f"Actions that differ only in case are kept apart: {first_few(alike, 4)}.")
     return np.array([places[action] for action in spelled])[codes], list(places)
 

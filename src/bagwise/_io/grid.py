@@ -194,8 +194,9 @@ def _heading(table: Table, row: int) -> tuple[str, bool]:
 def _without_subtotals(table: Table) -> Table:
     """Leave out the rows such as ``p1 Total`` that a spreadsheet puts below the rows of ``p1``."""
     column = table.data.column(0)
-    if not cells.is_text(column) or not (drop := cells.matches(column, _SUBTOTAL).copy()).any():
+    if not cells.is_text(column) or not cells.matches(pc.unique(column), _SUBTOTAL).any():
         return table
+    drop = cells.matches(column, _SUBTOTAL).copy()
     words = pc.fill_null_forward(table.text(table.names[0])).fill_null("").to_pylist()
     for row in np.flatnonzero(drop):
         stem = re.sub(_SUBTOTAL, "", words[row])

@@ -1,6 +1,5 @@
 """What was understood of a data set, and what deserves a second look."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +10,8 @@ from scipy import sparse
 from bagwise._bags.bags import Bags
 from bagwise._bags.lazy import LazyBags
 from bagwise._bags.matrices import dense, stored_values
-from bagwise._bags.names import option
+from bagwise._bags.names import case_twins, feature_names, option
 from bagwise._io.dataset import Dataset
-from bagwise._io.suspicions import feature_names
 from bagwise._support.checks import first_few
 from bagwise._support.labels import positive_index
 from bagwise._support.typing import Array, Matrix
@@ -231,8 +229,7 @@ def _about_values(spread: _Spread, bags: Bags) -> Iterator[str]:
 
 def _about_levels(bags: Bags) -> Iterator[str]:
     for name, levels in (bags.categories or {}).items():
-        spellings = Counter(level.casefold() for level in levels)
-        if twins := [level for level in levels if spellings[level.casefold()] > 1]:
+        if twins := case_twins(levels):
             yield f"Column {name!r} has the separate categories {first_few(twins)}."
         if len(levels) > max(_MANY_CLASSES, 0.9 * len(bags)):
             yield (

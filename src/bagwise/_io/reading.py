@@ -1,11 +1,10 @@
 """The one door for data: `read`, and `open_data` beneath it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from bagwise._bags.bags import Bags
-from bagwise._bags.names import as_names, option
+from bagwise._bags.names import Name, Names, as_names, option
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.folder import read_folder
 from bagwise._io.formats import read_format
@@ -17,9 +16,6 @@ from bagwise._io.tabular import read_tabular
 from bagwise._support.checks import first_few
 from bagwise._support.messages import note
 from bagwise._support.typing import Array
-
-Name = str | int
-Names = Name | Sequence[Name]
 
 
 def read(

@@ -5,7 +5,7 @@ import numpy as np
 from bagwise._bags.bags import Bags
 from bagwise._bags.lazy import LazyBags
 from bagwise._bags.matrices import dense
-from bagwise._bags.names import option
+from bagwise._bags.names import feature_names, option
 from bagwise._io.dataset import Dataset
 from bagwise._support.typing import Array
 
@@ -13,11 +13,6 @@ from bagwise._support.typing import Array
 _GLANCE_CELLS = 200_000
 _GLANCE_ROWS = 32
 _ENOUGH_ROWS = 10
-
-
-def feature_names(bags: Bags) -> tuple[str, ...]:
-    """The features' names or, without any, their numbers from 1."""
-    return bags.feature_names or tuple(str(place + 1) for place in range(bags.n_features))
 
 
 def leaks(dataset: Dataset) -> list[str]:
@@ -40,8 +35,10 @@ def leaks(dataset: Dataset) -> list[str]:
     with np.errstate(invalid="ignore", over="ignore"):
         for fault, find in () if bags._is_sparse else faults.items():
             found += [(names[c], fault) for c in find(bags)]
+    named = {*(bags.feature_names or ()), *(bags.bag_feature_names or ())}
     return [
-        f"Column {name!r} {fault}: leave it out with {option('ignore', name)}."
+        f"Column {name!r} {fault}: leave it out"
+        + (f" with {option('ignore', name)}." if name in named else " of the file.")
         for name, fault in found
         if name not in kept
     ]

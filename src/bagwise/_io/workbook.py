@@ -88,7 +88,7 @@ def _opened(content: Content) -> Iterator[Any]:
             raise
         raise ValueError(
             f"{content.name} cannot be opened as a workbook ({error}): save it again, without a "
-            "password."
+            "password or stray cells far from the table."
         ) from error
 
 

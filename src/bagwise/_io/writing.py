@@ -16,7 +16,7 @@ from bagwise._bags import cells
 from bagwise._bags.bags import Bags, as_bags
 from bagwise._bags.cells import Column
 from bagwise._bags.matrices import dense
-from bagwise._bags.names import tidy_name
+from bagwise._bags.names import feature_names, tidy_name
 from bagwise._support.checks import first_few
 from bagwise._support.files import PathLike, atomic_path
 from bagwise._support.messages import note, progress
@@ -47,7 +47,7 @@ def write(bags: Any, y: Any, path: PathLike) -> None:
         raise ValueError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .arff.")
     _check(bags, y)
     if suffix[1] == "arff":
-        from bagwise._io.formats.arff import write_arff
+        from bagwise._io.formats.arff_writing import write_arff
 
         write_arff(bags, y, path)
         return
@@ -89,7 +89,7 @@ def _write_parquet(blocks: Iterator[Any], path: Path) -> None:
 def _blocks(bags: Bags, y: Array | None) -> Iterator[Any]:
     """The bags as Arrow tables of whole bags, so that sparse and lazy ones need little memory."""
     per_bag = _bag_columns(bags, y)
-    features = bags.feature_names or [f"f{place + 1}" for place in range(bags.n_features)]
+    features = feature_names(bags)
     block_of_bag = bags.offsets[:-1] // max(1, _BLOCK_CELLS // bags.n_features)
     edges = [0, *(np.flatnonzero(np.diff(block_of_bag)) + 1), len(bags)]
     for start, stop in pairwise(edges):

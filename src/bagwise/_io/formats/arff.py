@@ -12,13 +12,10 @@ from bagwise._bags.names import column_names, match_names, unknown_column
 from bagwise._bags.raw_table import Table
 from bagwise._io.dataset import DataOptions, Dataset
 from bagwise._io.formats.arff_rows import Rows, cells_of
-from bagwise._io.formats.arff_writing import write_arff
 from bagwise._io.formats.assembly import outline, role_columns
 from bagwise._io.formats.attributes import Attribute, Header, parse_header, quote
 from bagwise._io.formats.text import Line, naming, read_lines
 from bagwise._io.tabular import read_tabular
-
-__all__ = ["read_arff", "write_arff"]
 
 
 def read_arff(path: Path, options: DataOptions, predicting: bool) -> Dataset:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bagwise._bags.bags import Bags
-from bagwise._bags.names import fold_name
+from bagwise._bags.names import feature_names, fold_name
 from bagwise._io.formats.attributes import quote
 from bagwise._support.files import PathLike, atomic_path
 from bagwise._support.messages import note
@@ -24,7 +24,7 @@ def write_arff(bags: Bags, y: Array | None, path: PathLike) -> None:
     if bags.global_features is not None:
         note("ARFF has no place for global_features, so they are not written.")
     extra = np.empty((len(bags), 0)) if bags.bag_features is None else bags.bag_features
-    names = bags.feature_names or [f"f{i + 1}" for i in range(bags.n_features)]
+    names = feature_names(bags)
     extra_names = bags.bag_feature_names or [f"global{i + 1}" for i in range(extra.shape[1])]
     levels, extra_levels = (
         [(bags.categories or {}).get(n) for n in ns] for ns in (names, extra_names)
