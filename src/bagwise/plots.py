@@ -17,7 +17,8 @@ from bagwise._builders.pixels import load_pixels
 from bagwise._evaluation.explanation import explain
 from bagwise._evaluation.metrics import main_metric
 from bagwise._evaluation.result import Evaluation
-from bagwise._evaluation.wrappers import take, unwrap
+from bagwise._evaluation.study import take
+from bagwise._evaluation.wrappers import unwrap
 from bagwise._support.checks import check_choice, check_number
 from bagwise._support.typing import Array
 

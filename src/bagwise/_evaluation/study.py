@@ -92,7 +92,7 @@ class Study:
     def subset(self, bags: Array) -> "Study":
         """The study of some of the bags."""
         groups = None if self.groups is None else self.groups[bags]
-        X = self.X[bags] if isinstance(self.X, Bags) else _safe_indexing(self.X, bags)
+        X = take(self.X, bags)
         return replace(self, X=X, y=self.y[bags], ids=self.ids[bags], groups=groups)
 
     @cached_property
@@ -208,6 +208,11 @@ class Study:
             )
         n_bytes = self.X._n_values * max(4, self.X.instances.dtype.itemsize)
         return _COPIES_PER_FOLD * n_bytes * n_threads() < available_memory()
+
+
+def take(X: Any, bags: Array) -> Any:
+    """Some of the examples in `X`, which may be anything that a builder takes."""
+    return X[bags] if isinstance(X, Bags) else _safe_indexing(X, bags)
 
 
 def run_tasks(
