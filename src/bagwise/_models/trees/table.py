@@ -91,8 +91,7 @@ def _block_rows(table: Table, block: Bags) -> Matrix:
         ranks = np.floor(np.multiply.outer(table.shares, block.sizes) + 1e-9).astype(np.int64)
         parts += levels(block, np.minimum(ranks, block.sizes - 1))
     # Sums in double precision do not depend on the order of single-precision instances.
-    wide = block._with(_instances=block.instances.astype(np.float64, copy=False))
-    parts += statistics(wide, table.statistics).values()
+    parts += statistics(block, table.statistics, precise=True).values()
     if block.bag_features is not None:
         parts.append(block.bag_features)
     return stack_columns(parts)
