@@ -301,3 +301,19 @@ def test_instance_labels_that_cannot_be_used_get_a_note():
 def test_counts_taken_for_classes_point_to_regression():
     with pytest.raises(ValueError, match="only one bag.*--task regression"):
         bw.evaluate(quick(), planted(20)[0], np.arange(20) // 2 + (np.arange(20) == 19))
+
+
+def test_a_gain_in_auc_stays_within_what_is_possible():
+    bags, y, _ = planted(4)
+    result = bw.evaluate({"m": quick(), "pooled": quick(features="size")}, bags, y, cv=2)
+    assert (result.models["m"].gain.low, result.models["m"].gain.high) == (-1, 1)
+
+
+def test_instance_labels_follow_the_chosen_positive_class(tmp_path):
+    bags, y, witness = planted(30)
+    words, owners = np.array(["dog", "cat"]), np.repeat(np.arange(30), bags.sizes)
+    rows = zip(owners, words[y[owners]], words[witness * 1], bags.instances[:, 0], strict=True)
+    lines = ["bag,label,own,size", *(",".join(map(str, row)) for row in rows)]
+    (tmp_path / "pets.csv").write_text("\n".join(lines))
+    X, y = bw.read(tmp_path / "pets.csv", bag="bag", label="label", instance_label="own")
+    assert figures(X, y, bw.MILEAGE(), cv=2, pos_label="cat")["instance_roc_auc"] > 0.95

@@ -168,3 +168,13 @@ def test_bad_arguments():
         bw.explain(bw.MILEAGE(), bags)
     with pytest.raises(ValueError, match="top must be"):
         bw.explain(bw.MILEAGE().fit(bags, y), bags, top=0)
+
+
+def test_a_calibrated_model_explains_the_class_that_it_predicts_also_when_loaded(tmp_path):
+    bags, y, _ = planted(60, n_classes=3, shift=1.0)
+    model = CalibratedClassifierCV(bw.MILEAGE(), cv=2).fit(bags, y)
+    assert (model.predict(bags) != model.calibrated_classifiers_[0].estimator.predict(bags)).any()
+    bw.save(model, tmp_path / "model")
+    for each in (model, bw.load(tmp_path / "model")):
+        explained = bw.explain(each, bags, top=1)["class"].to_pylist()
+        assert explained == model.predict(bags).astype(str).tolist()

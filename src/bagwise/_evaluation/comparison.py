@@ -239,16 +239,17 @@ def _gain(
     def difference(repeat: int, rows: Array) -> float:
         return ours(repeat, rows) - theirs(repeat, rows)
 
-    trials, anywhere = len(study.y) if metric.share else None, (-np.inf, np.inf)
-    gain = estimate(difference, folds, study.groups, metric.pooled, anywhere, trials)
+    trials, span = len(study.y) if metric.share else None, metric.limits[1] - metric.limits[0]
+    gain = estimate(difference, folds, study.groups, metric.pooled, (-span, span), trials)
     if len(folds) >= _ENOUGH_FOLDS or metric.pooled:
         return gain
     # A few folds can agree by chance, and a verdict should not rest on that.
-    error = estimate(difference, folds, study.groups, True, anywhere, trials)
-    reach = error.high - error.value
-    if not reach > gain.high - gain.value:
+    error = estimate(difference, folds, study.groups, True, (-span, span), trials)
+    reach = max(error.high - error.value, error.value - error.low)
+    if not reach > max(gain.high - gain.value, gain.value - gain.low):
         return gain
-    return Estimate(gain.value, max(gain.se, error.se), gain.value - reach, gain.value + reach)
+    low, high = max(gain.value - reach, -span), min(gain.value + reach, span)
+    return Estimate(gain.value, max(gain.se, error.se), low, high)
 
 
 def _instance_figures(

@@ -11,8 +11,8 @@ from bagwise._bags.matrices import expand_ranges
 from bagwise._compute.passes import BLOCK_VALUES, block_slices, gather
 from bagwise._compute.threads import map_threads, using_threads
 from bagwise._evaluation.attribution import Occlusion, alone, exact_features, prepared, scorer_for
-from bagwise._evaluation.predictions import as_table
-from bagwise._evaluation.wrappers import class_names, fitted_layers, unwrap
+from bagwise._evaluation.predictions import as_table, predict_both
+from bagwise._evaluation.wrappers import class_names, last_step, transformed, unwrap
 from bagwise._models.scorer import Scorer
 from bagwise._support.checks import check_number, first_few
 from bagwise._support.messages import note, progress
@@ -58,50 +58,54 @@ def explain(
     if top is not None:
         check_number(top, "top", at_least=1, whole=True)
     check_number(features, "features", at_least=0, whole=True)
-    bags, estimator = unwrap(model, X)
+    X = transformed(model, X)
+    bags, estimator = unwrap(last_step(model), X)
     if not hasattr(estimator, "instance_scores"):
         raise ValueError(f"{type(estimator).__name__} scores no instances: use a bagwise model.")
     if not len(bags):
         raise ValueError("There are no bags: give at least one.")
-    several = getattr(estimator, "target_kind_", "") in ("multiclass", "multilabel")
     with using_threads(getattr(estimator, "n_jobs", None)):
-        wanted = _wanted(model, estimator, bags, target, several)
+        wanted = _wanted(model, estimator, X, len(bags), target)
         found = _top_instances(estimator, bags, wanted, top)
         owners, columns = found.pop("bag"), found.pop("class")
         table = {"bag": bags.ids[owners]}
-        if several:
+        if _has_columns(estimator):
             table["class"] = np.array(class_names(model), object)[columns]
         table |= {name: found.pop(name) for name in ("rank", "instance", "score")}
         if features:
             rows = bags.offsets[owners] + table["instance"]
-            table |= _main_features(estimator, bags, rows, columns, table["score"], features)
+            table |= main_features(estimator, bags, rows, columns, table["score"], features)
     for name, values in bags.bag_info.items():
         if name != "text" and _is_flat(values):
             found[f"bag_{name}" if name in found or name in table else name] = values[owners]
     return as_table(table | found)
 
 
-def _wanted(model: Any, estimator: Any, bags: Bags, target: Any, several: bool) -> Array:
-    """Which columns of scores to explain for each bag."""
-    if not several:
+def _has_columns(estimator: Any) -> bool:
+    return getattr(estimator, "target_kind_", "") in ("multiclass", "multilabel")
+
+
+def _wanted(model: Any, estimator: Any, X: Any, n_bags: int, target: Any) -> Array:
+    """Which columns of scores to explain for each bag; `X` is ready for the model's last step."""
+    if not _has_columns(estimator):
         if target is not None and str(target) != str(getattr(estimator, "positive_class_", None)):
             raise ValueError(
                 "target is for over two classes or several labels: leave it out, and for the "
                 "other of two classes fit with pos_label."
             )
-        return np.ones((len(bags), 1), bool)
+        return np.ones((n_bags, 1), bool)
     names = class_names(model)
     if target is not None:
         if str(target) not in names:
             raise ValueError(f"target {target!r} is not among {first_few(names)}.")
-        return np.tile(np.array(names) == str(target), (len(bags), 1))
-    probabilities = estimator.predict_proba(bags)
-    wanted = np.arange(len(names)) == probabilities.argmax(axis=1)[:, None]
-    if estimator.target_kind_ == "multilabel":
-        decider = next((one for one in fitted_layers(model) if hasattr(one, "_decide")), None)
-        chosen = probabilities > 0.5 if decider is None else decider._decide(probabilities) == 1
-        return np.where(chosen.any(axis=1, keepdims=True), chosen, wanted)
-    return wanted
+        return np.tile(np.array(names) == str(target), (n_bags, 1))
+    # A threshold or a calibrator may decide otherwise than the estimator inside it.
+    predictions, probabilities = predict_both(last_step(model), X)
+    assert probabilities is not None
+    likeliest = np.arange(len(names)) == probabilities.argmax(axis=1)[:, None]
+    if predictions.ndim == 1:
+        return likeliest
+    return np.where(predictions.any(axis=1, keepdims=True), predictions == 1, likeliest)
 
 
 def _top_instances(estimator: Any, bags: Bags, wanted: Array, top: int | None) -> Columns:
@@ -136,7 +140,7 @@ def _top_of_block(
         "instance": rows - block.offsets[owners],
         "score": scores[rows, columns],
     }
-    found |= _views(estimator, block, owners, columns)
+    found |= view_parts(estimator, block, owners, columns)
     for name, values in info.items():
         if _is_flat(values):
             taken = name in (*found, "label", "main_features", "method")
@@ -144,7 +148,7 @@ def _top_of_block(
     return found
 
 
-def _views(estimator: Any, block: Bags, owners: Array, columns: Array) -> Columns:
+def view_parts(estimator: Any, block: Bags, owners: Array, columns: Array) -> Columns:
     """The parts of each bag's score, for models that have them."""
     parts: Columns = {}
     ready = None
@@ -160,9 +164,10 @@ def _views(estimator: Any, block: Bags, owners: Array, columns: Array) -> Column
     return parts
 
 
-def _main_features(
+def main_features(
     estimator: Any, bags: Bags, rows: Array, columns: Array, scores: Array, count: int
 ) -> Columns:
+    """The ``main_features`` of the instances at `rows`, and the ``method`` that found them."""
     words, methods = np.full(len(rows), "", object), np.full(len(rows), "", object)
     for column in np.unique(columns):
         for chunk in _chunks(np.flatnonzero(columns == column), bags, copies=4):

@@ -84,6 +84,10 @@ def _instance_truth(labels: Array, sizes: Array, study: Study) -> Array | None:
         marks = labels[:, None] > 0
     else:
         return None
+    if study.kind == "binary":
+        # A file's two words are coded before the positive class is chosen, perhaps the other way.
+        innocent = ~np.repeat(study.truth[:, 0], sizes) & ~unknown
+        marks = ~marks if innocent.any() and marks[innocent].all() else marks
     return np.where(unknown[:, None], np.nan, marks)
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from bagwise._bags.bags import Bags, as_bags
 from bagwise._evaluation.study import Study
 from bagwise._models.base import BagEstimator
+from bagwise._models.stock.calibrated import FrozenCalibrated
 from bagwise._support.messages import note
 from bagwise._support.typing import Array
 
@@ -42,6 +43,8 @@ def _fitted_inside(model: Any) -> Any:
         return model.estimator
     if isinstance(model, CalibratedClassifierCV):
         return model.calibrated_classifiers_[0].estimator
+    if isinstance(model, FrozenCalibrated):
+        return model.members[0]
     return getattr(model, "best_estimator_", getattr(model, "estimator_", None))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bagwise._bags.bags import Bags
 from bagwise._compute.passes import BLOCK_VALUES
-from bagwise._evaluation.explanation import MAX_OCCLUDED, _main_features, _views
+from bagwise._evaluation.explanation import MAX_OCCLUDED, main_features, view_parts
 from bagwise._report.page import clipped, page_bytes
 from bagwise._report.ranking import Ranking
 from bagwise._report.views import OpenBag, Scale, rounded
@@ -77,7 +77,7 @@ def _details(
         scores = _scores(estimator, block)
         columns = [ranking.columns(bag)[:_MAX_PANELS] for bag in chunk]
         owners = np.repeat(np.arange(len(chunk)), list(map(len, columns)))
-        parts, pair = _views(estimator, block, owners, np.concatenate(columns)), 0
+        parts, pair = view_parts(estimator, block, owners, np.concatenate(columns)), 0
         for place, bag in enumerate(chunk):
             rows = slice(*block.offsets[place : place + 2])
             opened = OpenBag(
@@ -119,7 +119,7 @@ def _add_features(estimator: Any, bags: Bags, wanted: Array, details: list[Detai
     room = _FEATURE_BYTES
     for start in range(0, len(found), MAX_OCCLUDED):
         tops, rows, columns = zip(*found[start : start + MAX_OCCLUDED], strict=True)
-        named = _main_features(
+        named = main_features(
             estimator, bags, np.array(rows), np.array(columns), np.zeros(len(rows)), _FEATURES
         )
         for top, words, method in zip(tops, named["main_features"], named["method"], strict=True):
