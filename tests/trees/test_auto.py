@@ -125,7 +125,7 @@ def test_the_regressor_predicts_in_the_units_of_the_target():
         bw.AutoMILRegressor(members="mileage").fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("case", ["two bags", "one positive", "nothing varies"])
 def test_degenerate_data_gives_finite_scores(model, case):

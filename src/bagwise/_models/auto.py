@@ -2,13 +2,11 @@
 
 import math
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 
 from bagwise._bags.bags import Bags
@@ -26,7 +24,7 @@ from bagwise._models.trees.folds import held_out_folds
 from bagwise._models.trees.table import Table
 from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.checks import check_choice, check_number, first_few
-from bagwise._support.messages import listening, progress
+from bagwise._support.messages import hushed, listening, progress, stopped_early
 from bagwise._support.parameters import parameters
 from bagwise._support.saveable import saveable
 from bagwise._support.typing import Array
@@ -103,7 +101,7 @@ def _fit_members(names: list[str], study: Study, task: Task) -> dict[str, Fitted
         if name not in names[:_ESSENTIAL] and time.monotonic() > study.deadline:
             return None
         own = replace(task, weights=weights, rng=np.random.default_rng(seeds[name]), memo={})
-        with listening(None):
+        with listening(None), hushed():
             return MEMBERS[name].fit(study, own)
 
     fits = {}
@@ -118,8 +116,7 @@ def _fit_members(names: list[str], study: Study, task: Task) -> dict[str, Fitted
 
 def _warn_of_time(skipped: list[str]) -> None:
     without = f" before {first_few(skipped)}" if skipped else ""
-    message = f"The time budget ran out{without}: raise time_budget for the full model."
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    stopped_early(f"The time budget ran out{without}: raise time_budget for the full model.")
 
 
 def _blend(fits: dict[str, Fitted], scores: dict[str, Array], task: Task) -> BlendScorer:
@@ -197,6 +194,23 @@ class AutoMILClassifier(_AutoMIL, BagClassifier):
 class AutoMILRegressor(_AutoMIL, BagRegressor):
     """`AutoMILClassifier` for a numeric target, with the members that do regression.
 
-    The parameters and attributes are the same, but the leaderboard shows each member's held-out
-    ``correlation`` with the target.
+    Parameters
+    ----------
+    time_budget : float, optional
+        Seconds after which no further member starts and boosting stops.
+    members : sequence of str, optional
+        Fit exactly these, whatever the data's size: ``"boost"``, ``"forest"``, ``"pooled-trees"``,
+        ``"pooled-boost"``, ``"pooled-laplacian"``, ``"pooled-gaussian"``.
+    pooling : str or BagFunction, default "max"
+        For ``"boost"``, which pools instance scores.
+    n_jobs, random_state
+        As for every estimator.
+
+    Attributes
+    ----------
+    leaderboard_ : list of dict
+        A row per member, heaviest first: ``member``, its held-out ``correlation`` with the target,
+        ``weight`` and ``instance_weight``.
+    left_out_ : dict
+        The reason for each member that was not fitted.
     """

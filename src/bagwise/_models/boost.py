@@ -134,10 +134,24 @@ class BagBoostClassifier(_BagBoost, BagClassifier):
 @saveable("BagBoostRegressor")
 @parameters
 class BagBoostRegressor(_BagBoost, BagRegressor):
-    """`BagBoostClassifier` under the squared loss, with the same parameters and attributes.
+    """`BagBoostClassifier` under the squared loss.
 
     Instance scores are in the target's units. The linear start separates the bags above the mean
     target from the others.
+
+    Parameters
+    ----------
+    n_estimators, learning_rate, max_leaf_nodes, max_features, pooling, mixing, init
+        As for `BagBoostClassifier`.
+    n_iter_no_change, tol
+        Early stopping, as for `BagBoostClassifier`.
+    n_jobs, random_state
+        As for every estimator.
+
+    Attributes
+    ----------
+    mixing_ : float
+    n_estimators_ : int
     """
 
     def _fit_scorers(self, bags: Bags, task: Task) -> list[Scorer]:

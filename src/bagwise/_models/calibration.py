@@ -38,7 +38,7 @@ def has_rare_class(task: Task) -> bool:
 def fit_curve(scores: Array, task: Task) -> tuple[float, float]:
     """A positive slope, and an offset, from scores to the log-odds of two classes."""
     weights, positive = task.weights / task.weights.mean(), task.y > 0
-    wanted = _soft_targets(positive, weights)
+    wanted = soft_targets(positive, weights)
     center, spread = np.average(scores, weights=weights), scores.std()
     spread = spread if spread > 1e-9 * max(1.0, abs(center)) else 1.0
     # A soft target is the same bag once in each class, with its weight divided between them.
@@ -53,13 +53,20 @@ def fit_curve(scores: Array, task: Task) -> tuple[float, float]:
     return float(slope / spread), float(offset - slope * center / spread)
 
 
-def _soft_targets(positive: Array, weights: Array) -> Array:
+def soft_targets(positive: Array, weights: Array) -> Array:
+    """Platt's softened probability that each bag is positive."""
     n_positive, n_negative = weights[positive].sum(), weights[~positive].sum()
     return np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
 
 
+def soft_classes(member: Array, weights: Array) -> Array:
+    """The same for classes that exclude each other, with a column for each."""
+    doubt = 1 / (member @ (weights @ member) + 2)[:, None]
+    return np.where(member, 1 - doubt, doubt / (member.shape[1] - 1))
+
+
 def _slope(scores: Array, positive: Array, weights: Array) -> float:
-    wanted, weighted = _soft_targets(positive, weights), weights * scores
+    wanted, weighted = soft_targets(positive, weights), weights * scores
 
     def derivatives(slope: float) -> tuple[float, float]:
         p = expit(slope * scores)
@@ -69,8 +76,7 @@ def _slope(scores: Array, positive: Array, weights: Array) -> float:
 
 
 def _shared_slope(scores: Array, member: Array, weights: Array) -> float:
-    doubt = 1 / (member @ (weights @ member) + 2)[:, None]
-    wanted = (np.where(member, 1 - doubt, doubt / (scores.shape[1] - 1)) * scores).sum(axis=1)
+    wanted = (soft_classes(member, weights) * scores).sum(axis=1)
 
     def derivatives(slope: float) -> tuple[float, float]:
         p = softmax(slope * scores, axis=1)

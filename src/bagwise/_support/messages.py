@@ -8,6 +8,7 @@ from contextvars import ContextVar
 Listener = Callable[[str, int, int | None], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_hushed: ContextVar[bool] = ContextVar("hushed", default=False)
 
 
 class Note(UserWarning):
@@ -16,7 +17,29 @@ class Note(UserWarning):
 
 def note(message: str) -> None:
     """Tell the user: a warning in Python, a line on standard error on the command line."""
-    warnings.warn(message, Note, stacklevel=3)
+    if not _hushed.get():
+        warnings.warn(message, Note, stacklevel=3)
+
+
+def stopped_early(message: str) -> None:
+    """Warn that a fit ended before it was done."""
+    from sklearn.exceptions import ConvergenceWarning  # Too slow to import for ``--help``.
+
+    if not _hushed.get():
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Drop the advice of an inner model, whose parameters the user cannot reach.
+
+    Unlike a warnings filter, this leaves other threads alone.
+    """
+    token = _hushed.set(True)
+    try:
+        yield
+    finally:
+        _hushed.reset(token)
 
 
 def progress(work: str, done: int, total: int | None = None) -> None:

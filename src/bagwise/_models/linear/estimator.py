@@ -1,11 +1,9 @@
 """What MILEAGE, MI-SVM and mi-SVM share as estimators."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from bagwise._bags.bags import Bags
@@ -20,7 +18,7 @@ from bagwise._models.task import Task
 from bagwise._preprocessing.nystrom import KERNELS, NystromMap
 from bagwise._preprocessing.scaling import Standardizer
 from bagwise._support.checks import check_choice, check_number
-from bagwise._support.messages import note
+from bagwise._support.messages import note, stopped_early
 from bagwise._support.parameters import parameters
 from bagwise._support.typing import Array
 
@@ -75,7 +73,7 @@ class LinearBagClassifier(BagClassifier):
         solution = self._solve(problem)
         if not solution.converged:
             message = "stopped before it converged: raise max_iter or tol, or lower C."
-            warnings.warn(f"{type(self).__name__} {message}", ConvergenceWarning, stacklevel=2)
+            stopped_early(f"{type(self).__name__} {message}")
         scorer = replace(solution.scorer, feature_map=feature_map)
         task.memo[id(scorer)] = solution.scores
         return scorer

@@ -15,6 +15,7 @@ from scipy.special import expit, log_softmax
 
 from bagwise._bags.bags import Bags
 from bagwise._models.base import score_block
+from bagwise._models.calibration import soft_classes, soft_targets
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
 from bagwise._support.saveable import expect_array, saveable
@@ -109,13 +110,11 @@ def _loss(kind: str, targets: Array, weights: Array) -> Loss:
     if kind == "regression":
         return partial(_gaussian, targets, weights)
     # Platt's softened labels keep the fit finite when the classes are separated.
-    member = targets > 0
-    inside, outside = member.sum(axis=0), (~member).sum(axis=0)
-    if kind != "multiclass":
-        wanted = np.where(member, (inside + 1) / (inside + 2), 1 / (outside + 2))
-        return partial(_logistic, wanted, weights)
-    doubt = 1 / (member @ inside + 2)[:, None]
-    return partial(_softmax, np.where(member, 1 - doubt, doubt / (len(inside) - 1)), weights)
+    member, counts = targets > 0, np.ones(len(targets))
+    if kind == "multiclass":
+        return partial(_softmax, soft_classes(member, counts), weights)
+    wanted = np.column_stack([soft_targets(column, counts) for column in member.T])
+    return partial(_logistic, wanted, weights)
 
 
 def _gaussian(targets: Array, weights: Array, scores: Array) -> tuple[float, Array]:

@@ -6,13 +6,14 @@ from bagwise._bags.bags import Bags
 from bagwise._models.base import BagEstimator
 from bagwise._models.scorer import Scorer
 from bagwise._models.task import Task
+from bagwise._support.messages import hushed
 
 
 def inner_scorers(model: BagEstimator, bags: Bags, task: Task) -> list[Scorer]:
     """The scorers of a model that reads encoded bags as they are, with no standardised copy.
 
-    The model's last step is left out: the outer model calibrates, and advice on parameters that
-    the user cannot reach would mislead.
+    The model's last step is left out, since the outer model calibrates.
     """
-    bags, scaler = model._learn_input(bags)
-    return model._fit_scorers(bags, replace(task, scaler=scaler, memo={}))
+    with hushed():
+        bags, scaler = model._learn_input(bags)
+        return model._fit_scorers(bags, replace(task, scaler=scaler, memo={}))

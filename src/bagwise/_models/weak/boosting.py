@@ -1,14 +1,12 @@
 """AdaBoost, and AdaBoost*ν (Rätsch and Warmuth), over a weak learner of bags."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from bagwise._models.weak.vote import Choice, Record, Vote, WeakLearner
-from bagwise._support.messages import progress
+from bagwise._support.messages import progress, stopped_early
 from bagwise._support.typing import Array
 
 NO_EDGE = 1e-9
@@ -74,9 +72,7 @@ def _next_hypothesis(
 
 def _warn_of_stall(done: int, n_rounds: int, raised: bool) -> None:
     remedy = "a richer estimator or more features may go on" if raised else "use raise_edge=True"
-    warnings.warn(
+    stopped_early(
         f"MILearnBoost stopped after {done} of {n_rounds} rounds because its weak learner found "
-        f"no hypothesis with an edge: {remedy}.",
-        ConvergenceWarning,
-        stacklevel=2,
+        f"no hypothesis with an edge: {remedy}."
     )
