@@ -18,7 +18,7 @@ CHECKS = (
     ("ruff", "format", "--check", "."),
     ("lint-imports",),
     ("mypy",),
-    ("pytest", "-q", "-n", "auto", "--dist", "loadfile"),
+    ("pytest", "-q", "-n", "auto", "--dist", "worksteal"),
 )
 
 

@@ -1,4 +1,4 @@
-"""The manual's code runs, its links lead somewhere, and the benchmarks still start."""
+"""The manual's code runs, and its links lead somewhere."""
 
 import re
 import runpy
@@ -15,7 +15,7 @@ def code_of(page):
 
 
 @pytest.mark.filterwarnings("ignore::bagwise._support.messages.Note")
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")

@@ -33,7 +33,7 @@ jobs:
           python-version: "3.11"
       - run: pip install uv
       - run: uv venv && uv pip install --resolution lowest-direct -e ".[test]"
-      - run: .venv/bin/pytest -q -n auto --dist loadfile
+      - run: .venv/bin/pytest -q -n auto --dist worksteal
 
   install-paths:
     strategy:

@@ -68,7 +68,8 @@ def _built(model: Any, data: str, flags: dict[str, Any]) -> tuple[Any, Any]:
             else "The model takes features, not text, images or events: give it data like its own."
         )
     last = last_step(model)
-    last.data_options_ = getattr(model, "data_options_", {})
+    if last is not model:
+        last.data_options_ = getattr(model, "data_options_", {})
     return last, transformed(model, X)
 
 

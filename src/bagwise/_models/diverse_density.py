@@ -37,6 +37,8 @@ class DiverseDensity(ConceptClassifier):
 
     Attributes
     ----------
+    n_iter_ : int
+        The steps from the winning start; the most among the classes.
     held_out_scores_ : array of shape (n_bags, n_columns)
         The training bags' scores in 5-fold cross-validation from the winning start, which
         probabilities are fitted to.

@@ -43,6 +43,8 @@ class EMDD(ConceptClassifier):
 
     Attributes
     ----------
+    n_iter_ : int
+        The rounds from the winning start; the most among the classes.
     held_out_scores_ : array of shape (n_bags, n_columns)
         The training bags' scores in 5-fold cross-validation from the winning start, which
         probabilities are fitted to.
@@ -56,7 +58,7 @@ class EMDD(ConceptClassifier):
     def _climb(self, likelihood: Likelihood, start: Array) -> Climb:
         concept, chosen = start, _nearest_instances(likelihood, start)
         loss = chosen(concept)[0]
-        for _ in range(self.max_iter):
+        for n_iter in range(1, self.max_iter + 1):
             step = descend(chosen, concept, _M_STEPS, self.tol / _M_STEPS).concept - concept
             # A negative bag may answer with a nearer instance, so a full step can lose ground.
             for share in (1, 1 / 2, 1 / 4, 1 / 8):
@@ -66,8 +68,8 @@ class EMDD(ConceptClassifier):
                     concept, loss = trial, loss - gain
                     break
             if gain <= self.tol * max(loss, 1):
-                return Climb(loss, concept, True)
-        return Climb(loss, concept, False)
+                return Climb(loss, concept, True, n_iter)
+        return Climb(loss, concept, False, self.max_iter)
 
 
 def _nearest_instances(likelihood: Likelihood, concept: Array) -> Likelihood:

@@ -71,6 +71,8 @@ class ISMIL(HeldOutClassifier):
 
     Attributes
     ----------
+    n_iter_ : int
+        The rounds of swaps; the most among the classes.
     held_out_scores_ : array of shape (n_bags, n_columns)
         The training bags' scores in 5-fold cross-validation, which probabilities are fitted to.
     """
@@ -107,7 +109,8 @@ class ISMIL(HeldOutClassifier):
         rows = self._candidates(bags, gamma, task)
         candidates, homes = bags.instances[rows], owners(bags)[rows]
         select = partial(self._select, embed(bags, candidates, gamma), homes, task)
-        best, converged = select(np.arange(len(bags)))
+        best, converged, n_iter = select(np.arange(len(bags)))
+        self.n_iter_: int = max(getattr(self, "n_iter_", 0), n_iter)
         if not converged:
             message = f"ISMIL was still swapping prototypes at max_iter={self.max_iter}: raise it."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -130,7 +133,9 @@ class ISMIL(HeldOutClassifier):
             )
         return rows[kept[np.argsort(homes[kept], kind="stable")]]
 
-    def _select(self, features: Array, homes: Array, task: Task, train: Array) -> tuple[Fit, bool]:
+    def _select(
+        self, features: Array, homes: Array, task: Task, train: Array
+    ) -> tuple[Fit, bool, int]:
         """Alternate on the bags in `train`; the fit has a weight for every candidate."""
         givers = np.intersect1d(homes, train) if np.isin(homes, train).any() else np.unique(homes)
         starts, stops = np.searchsorted(homes, givers), np.searchsorted(homes, givers, "right")
@@ -139,16 +144,15 @@ class ISMIL(HeldOutClassifier):
             C /= variance
         costs = np.zeros(len(features))
         costs[train] = C * task.weights[train]
-        converged = self.max_iter == 0
+        converged, n_iter = self.max_iter == 0, 0
         fit = feature_machine(features[:, chosen], C, rescale=False).fit(task, train)
-        for _ in range(self.max_iter):
+        while not converged and n_iter < self.max_iter:
             before = fit.weights @ fit.weights / 2 + costs @ np.maximum(1 - task.y * fit.scores, 0)
             chosen, gain = swap(features, starts, stops, chosen, fit, task.y, costs)
             if gain > 0:
                 fit = feature_machine(features[:, chosen], C, rescale=False).fit(task, train)
-            if converged := gain <= self.tol * before:
-                break
-        return fit._replace(weights=np.bincount(chosen, fit.weights, len(homes))), converged
+            converged, n_iter = gain <= self.tol * before, n_iter + 1
+        return fit._replace(weights=np.bincount(chosen, fit.weights, len(homes))), converged, n_iter
 
 
 def swap(

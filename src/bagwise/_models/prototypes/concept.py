@@ -101,13 +101,14 @@ class Climb(NamedTuple):
     loss: float
     concept: Array
     converged: bool
+    n_iter: int
 
 
 def descend(likelihood: Likelihood, start: Array, max_iter: int, tol: float) -> Climb:
     """L-BFGS on the point and the scales together."""
     options = {"maxiter": max_iter, "maxfun": 25 * max_iter, "ftol": tol}
     result = minimize(likelihood, start, jac=True, method="L-BFGS-B", options=options)
-    return Climb(float(result.fun), result.x, result.status != 1)
+    return Climb(float(result.fun), result.x, result.status != 1, int(result.nit))
 
 
 @saveable("concept_scorer")
@@ -198,6 +199,7 @@ class ConceptClassifier(HeldOutClassifier):
         starts = _starts(likelihood, self.n_init, task.rng)
         climbs = list(map_threads(partial(self._climb, likelihood), starts))
         best = int(np.argmin(np.round([climb.loss for climb in climbs], 6)))
+        self.n_iter_: int = max(getattr(self, "n_iter_", 0), climbs[best].n_iter)
         if not climbs[best].converged:
             message = f"{type(self).__name__} stopped at max_iter={self.max_iter}: raise it."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
