@@ -25,13 +25,13 @@ from children import GB, Child, run_child
 from harness import print_table, seconds
 
 COMMANDS = ("predict", "instances", "evaluate")
-# What follows each model's fit by default. The others stream as the members of auto do.
+# What follows each fit by default, which keeps the run to minutes; --commands asks for the rest.
 PLAN = {
     "mileage": COMMANDS,
     "misvm-bag": ("predict",),
     "pooled": ("predict",),
     "milearn-boost": ("predict",),
-    "auto": COMMANDS,
+    "auto": ("predict", "instances"),
 }
 N_FEATURES, SHIFT, WITNESS_SHARES = 1024, 16.0, (0.01, 0.05)
 TARGET_GB, CAP_GB, FOLDS = 1.5, 6, 2
