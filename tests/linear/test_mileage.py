@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
-from bagwise import MILEAGE, Bags
+from bagwise import MILEAGE, MISVM, Bags
 from bagwise._models.linear.mixing import EDGE, MixingPrior
 from bagwise._models.linear.views import Views
 from bagwise.datasets import make_planted
@@ -126,3 +126,12 @@ def test_sample_weights_equal_repeats_and_class_weights():
 def test_untuned_accuracy_on_elephant():
     folds = StratifiedKFold(10, shuffle=True, random_state=0)
     assert cross_val_score(MILEAGE(), *suite("elephant"), cv=folds).mean() >= 0.82
+
+
+@pytest.mark.parametrize("model", [MILEAGE, MISVM])
+def test_a_few_large_bags_whose_means_differ_little(model):
+    train, test = (
+        make_planted(20, 1000, 200, witnesses=(10, 30), shift=10, random_state=seed)
+        for seed in (0, 1)
+    )
+    assert model().fit(*train).score(*test) == 1

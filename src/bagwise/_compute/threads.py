@@ -4,13 +4,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
 import joblib
 
+from bagwise._compute.blas import serial_blas
 from bagwise._support.checks import check_number
 
 T = TypeVar("T")
@@ -53,17 +54,21 @@ def map_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[
     items = list(items)
     workers = min(n_threads(), len(items))
     if workers <= 1:
-        yield from map(function, items)
+        # Serial BLAS here as below, so that sums do not depend on the number of threads.
+        with serial_blas() if len(items) > 1 else nullcontext():
+            yield from map(function, items)
         return
     pending: deque[Future[T]] = deque()
     pool = ThreadPoolExecutor(workers, thread_name_prefix="bagwise")
     try:
-        for item in items:
-            pending.append(pool.submit(copy_context().run, _alone, function, item))
-            if len(pending) > 2 * workers:
+        # Taken here: while one thread limits OpenBLAS, threadpoolctl ignores the others' limits.
+        with serial_blas():
+            for item in items:
+                pending.append(pool.submit(copy_context().run, _alone, function, item))
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
     finally:
         pool.shutdown(wait=not pending, cancel_futures=True)
 

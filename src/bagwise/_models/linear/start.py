@@ -28,7 +28,11 @@ def global_svm(problem: Problem) -> Array:
     totals = np.where(positive, costs[positive].sum(), costs[~positive].sum())
     rows = singletons(problem.wholes, problem.bags.bag_features)
     balanced = costs * costs.sum() / (2 * totals)
-    return solve_svm(Problem(rows, problem.signs, balanced, problem.space), tol=0.03)
+    svm = Problem(rows, problem.signs, balanced, problem.space)
+    w = solve_svm(svm, tol=0.03)
+    # The means of large bags are so short that no w gains the tolerance over 0. All bags then lie
+    # inside the margin, where the minimum is one step down the gradient at 0.
+    return w if w.any() else -svm.loss(w, np.ones(len(rows)))[1]
 
 
 def rescaled(problem: Problem, point: Point, mixing: Array) -> Point:
