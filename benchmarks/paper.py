@@ -45,19 +45,18 @@ FIGURE_3_SET = TOPICS[3]
 
 @dataclass(frozen=True)
 class Plan:
-    """How much to run. `image_search` is for MILEAGE on the image sets, `search` for the rest."""
+    """How much to run: `fewer_runs` is for Figure 2 and the text sets, which cost most."""
 
     name: str
-    image_search: str
     search: str
     runs: int
     fewer_runs: int
     quick: bool = False
 
 
-DEFAULT = Plan("default", "walk", "climb", RUNS, RUNS // 2)
-WHOLE = Plan("whole-grid", "whole", "whole", RUNS, RUNS)
-QUICK = Plan("quick", "climb", "middle", 1, 1, quick=True)
+DEFAULT = Plan("default", "climb", RUNS, RUNS // 2)
+WHOLE = Plan("whole-grid", "whole", RUNS, RUNS)
+QUICK = Plan("quick", "middle", 1, 1, quick=True)
 
 
 def units(plan: Plan) -> Iterator[Unit]:
@@ -76,21 +75,22 @@ def units(plan: Plan) -> Iterator[Unit]:
 
 def table_units(sets: list[str], runs: int, plan: Plan) -> Iterator[Unit]:
     for run, name, method in itertools.product(range(runs), sets, GRIDS):
-        search = plan.image_search if method == "MILEAGE" and name in IMAGES else plan.search
         yield (
             {"part": "tables", "set": name, "method": method, "run": run},
             partial(real_split, name, run, plan.quick),
-            partial(tuned_trial, method, search=search, seed=run),
+            partial(tuned_trial, method, search=plan.search, seed=run),
         )
 
 
 def figure_2_units(plan: Plan) -> Iterator[Unit]:
-    cases = itertools.product(range(plan.fewer_runs), OVERLAPS, RATIOS)
+    # The quick run tunes only here, where that is cheap.
+    ratios, search = (RATIOS[:1], "climb") if plan.quick else (RATIOS, plan.search)
+    cases = itertools.product(range(plan.fewer_runs), OVERLAPS, ratios)
     for (run, overlap, ratio), method in itertools.product(cases, ("SVM-B", "MISVM", "MILEAGE")):
         yield (
             {"part": "figure 2", "set": overlap, "x": ratio, "method": method, "run": run},
             partial(gaussian_split, overlap, ratio, run, plan.quick),
-            partial(tuned_trial, method, search=plan.search, seed=run),
+            partial(tuned_trial, method, search=search, seed=run),
         )
 
 
@@ -147,6 +147,8 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         if not options.report:
             finish(plan, folder / "units.jsonl")
+        if plan.quick:
+            print("A check of the script on 100 training bags: these figures mean nothing.")
         report(read_records(folder / "units.jsonl"), options.pictures or folder)
 
 

@@ -93,8 +93,8 @@ def tune(method: str, split: Split, search: str, seed: int) -> dict[str, float]:
 def best_place(merit: Callable[[Place], float], shape: Place, search: str) -> Place:
     """Search a grid from its middle, to which ties go, and then to the lower values.
 
-    "whole" tries every place. "walk" tries every value of one axis after another. "climb" also
-    takes the axes in turn, but moves only while a neighbouring value is better. "middle" stays.
+    "whole" tries every place. "climb" takes the axes in turn, and moves along each for as long as
+    a neighbouring value is better. "middle" stays.
     """
     middle = tuple((length - 1) // 2 for length in shape)
 
@@ -102,16 +102,15 @@ def best_place(merit: Callable[[Place], float], shape: Place, search: str) -> Pl
         distance = sum(abs(index - centre) for index, centre in zip(place, middle, strict=True))
         return -merit(place), distance, *place
 
-    def along(place: Place, axis: int, reach: int) -> Iterator[Place]:
-        for index in range(max(0, place[axis] - reach), min(shape[axis], place[axis] + reach + 1)):
+    def along(place: Place, axis: int) -> Iterator[Place]:
+        for index in range(max(0, place[axis] - 1), min(shape[axis], place[axis] + 2)):
             yield (*place[:axis], index, *place[axis + 1 :])
 
     if search == "whole":
         return min(itertools.product(*map(range, shape)), key=rank)
     place = middle
-    for axis, length in enumerate(shape):
-        reach = {"walk": length, "climb": 1, "middle": 0}[search]
-        while reach and (best := min(along(place, axis, reach), key=rank)) != place:
+    for axis in range(len(shape) if search == "climb" else 0):
+        while (best := min(along(place, axis), key=rank)) != place:
             place = best
     return place
 

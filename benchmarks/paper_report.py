@@ -77,6 +77,8 @@ def mean_and_error(values: Any) -> tuple[float, float]:
 
 
 def _cell(values: Any, digits: int = 1) -> str:
+    if not len(values):
+        return "not run"
     mean, error = mean_and_error(values)
     return f"{mean:.{digits}f}" + (f" ± {error:.{digits}f}" if np.isfinite(error) else "")
 
@@ -98,12 +100,12 @@ def table_2_rows(records: list[Record], sets: list[str]) -> Iterator[list[Any]]:
 
 
 def lead_rows(records: list[Record], sets: list[str]) -> Iterator[list[str]]:
-    """Differences on the same splits, whose errors are far smaller than those of the means."""
+    """Differences on the same splits, which cancel the luck that the methods share."""
     for method in list(GRIDS)[1:]:
         row = [method]
         for name in sets:
             ours, theirs = (_merits(records, name, each) for each in ("MILEAGE", method))
-            row.append(_cell(np.subtract(ours[: len(theirs)], theirs), _digits(name)))
+            row.append(_cell([a - b for a, b in zip(ours, theirs, strict=False)], _digits(name)))
         yield row
 
 
