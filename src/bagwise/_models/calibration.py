@@ -42,10 +42,11 @@ def fit_curve(scores: Array, task: Task) -> tuple[float, float]:
     center, spread = np.average(scores, weights=weights), scores.std()
     spread = spread if spread > 1e-9 * max(1.0, abs(center)) else 1.0
     # A soft target is the same bag once in each class, with its weight divided between them.
-    curve = LogisticRegression(C=1e3, solver="newton-cholesky", tol=1e-8).fit(
+    # Heavy weights make the penalty slight; its own parameter differs among scikit-learn versions.
+    curve = LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(
         np.tile((scores - center) / spread, 2)[:, None],
         np.repeat([1, 0], len(scores)),
-        sample_weight=np.concatenate([weights * wanted, weights * (1 - wanted)]),
+        sample_weight=1e3 * np.concatenate([weights * wanted, weights * (1 - wanted)]),
     )
     slope, offset = curve.coef_[0, 0], curve.intercept_[0]
     if slope < _LEAST_SLOPE:  # The scores say nothing: keep their order, and the classes' odds.

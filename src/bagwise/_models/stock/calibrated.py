@@ -1,11 +1,13 @@
 """`CalibratedClassifierCV`, which is how scikit-learn gives an SVM probabilities."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+import sklearn
+from scipy.special import expit, logit
 
 from bagwise._models.stock.base import CannotFreeze, Frozen, floats
 from bagwise._models.stock.predictors import normalised
@@ -19,12 +21,14 @@ class FrozenCalibrated(Frozen):
     """The mean of the members' calibrated probabilities.
 
     Each member has a curve for each class, or one for class 1 of two. A curve is Platt's pair
-    ``[A, B]``, or an isotonic one as two rows of points.
+    ``[A, B]``, or an isotonic one as two rows of points. The curves take a member's margins, or
+    with `from_probabilities` its probabilities if it has any, as log-odds for Platt's.
     """
 
     members: list[Any]
     curves: list[list[Array]]
     classes_: Array
+    from_probabilities: bool
 
     _kind = "classifier"
 
@@ -42,23 +46,26 @@ class FrozenCalibrated(Frozen):
 
     def predict_proba(self, X: Any) -> Array:
         pairs = zip(self.members, self.curves, strict=True)
-        return np.mean([_calibrated(member, curves, X) for member, curves in pairs], axis=0)
+        return np.mean([self._calibrated(member, curves, X) for member, curves in pairs], axis=0)
 
     def predict(self, X: Any) -> Array:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
+    def _calibrated(self, member: Any, curves: list[Array], X: Any) -> Array:
+        if self.from_probabilities and hasattr(member, "predict_proba"):
+            scores, tiny = member.predict_proba(X), np.finfo(float).eps
+            scores = logit(scores.clip(tiny, 1 - tiny)) if curves[0].ndim == 1 else scores
+        elif hasattr(member, "decision_function"):
+            scores = member.decision_function(X)
+        else:
+            scores = member.predict_proba(X)
+        columns = scores.reshape(len(scores), -1).T[-len(curves) :]
+        shares = np.column_stack([_on_curve(*pair) for pair in zip(curves, columns, strict=True)])
+        return np.hstack([1 - shares, shares]) if len(curves) == 1 else normalised(shares)
 
-def _calibrated(member: Any, curves: list[Array], X: Any) -> Array:
-    has_margins = hasattr(member, "decision_function")
-    scores = member.decision_function(X) if has_margins else member.predict_proba(X)
-    columns = scores.reshape(len(scores), -1).T[-len(curves) :]
-    shares = np.column_stack(
-        [
-            expit(-(curve[0] * column + curve[1])) if curve.ndim == 1 else np.interp(column, *curve)
-            for column, curve in zip(columns, curves, strict=True)
-        ]
-    )
-    return np.hstack([1 - shares, shares]) if len(curves) == 1 else normalised(shares)
+
+def _on_curve(curve: Array, scores: Array) -> Array:
+    return expit(-(curve[0] * scores + curve[1])) if curve.ndim == 1 else np.interp(scores, *curve)
 
 
 def freeze_calibrated(model: Any, freeze: Callable[[Any], Any]) -> FrozenCalibrated:
@@ -73,4 +80,7 @@ def freeze_calibrated(model: Any, freeze: Callable[[Any], Any]) -> FrozenCalibra
         [floats([getattr(curve, name) for name in points]) for curve in fold.calibrators]
         for fold in folds
     ]
-    return FrozenCalibrated([freeze(fold.estimator) for fold in folds], curves, model.classes_)
+    members = [freeze(fold.estimator) for fold in folds]
+    # Before version 1.10, scikit-learn preferred margins.
+    version = tuple(int(part) for part in re.findall(r"\d+", sklearn.__version__)[:2])
+    return FrozenCalibrated(members, curves, model.classes_, version >= (1, 10))
