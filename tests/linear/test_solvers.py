@@ -185,3 +185,25 @@ def test_float32_far_from_zero_converges():
     bags, y, _ = planted()
     far = Bags((bags.instances + 1e6).astype(np.float32), bags.offsets)
     assert MISVM().fit(far, y).score(far, y) > 0.9
+
+
+@pytest.mark.parametrize("cost", [0.01, 1.0, 100.0])
+def test_stretching_finds_the_best_length_that_passes_would(cost):
+    bags, y, _ = planted()
+    space = Space(Standardizer.identity(bags))
+    problem = Problem(bags, 2.0 * y - 1, np.full(len(y), cost), space)
+    model, mixing = MISVM(standardize=False).fit(bags, y), np.full(len(y), 0.9)
+    w = 0.3 * np.append(model.coef_, model.intercept_)
+    found = problem.stretched(problem.point(w), mixing)
+    tried = [problem.objective(problem.point(s * w), mixing) for s in np.geomspace(1, 100, 300)]
+    assert problem.objective(found, mixing) <= min(tried) * (1 + 1e-6)
+    assert_allclose(found.views.local, problem.point(found.w).views.local, atol=1e-4)
+    assert_allclose(found.views.ratio, problem.point(found.w).views.ratio)
+
+
+def test_wide_separable_data_ends_near_a_long_run():
+    matrix = sparse.random(2000, 3000, 0.005, "lil", random_state=0)
+    matrix[::20, :3] = 1
+    bags, y = Bags(matrix.tocsr(), np.arange(0, 2001, 10)), 1 - np.arange(200) % 2
+    default, long_run = (MISVM(tol=tol).fit(bags, y).objective_history_[-1] for tol in (1e-3, 1e-7))
+    assert default <= 1.01 * long_run

@@ -257,19 +257,20 @@ def _next_random(state: int) -> int:
 def dual_ascent(
     instances: Rows, wholes: Rows, extras: Array, center: Array, factor: Array,
     signs: Array, costs: Array, mixing: Array, slots: Array, duals: Array, chosen: Array,
-    w: Array, rebuild: bool, ceiling: float, precision: float, max_visits: int,
-) -> tuple[float, bool]:  # fmt: skip
+    w: Array, rebuild: bool, ceiling: float, tol: float, max_visits: int,
+) -> tuple[float, float, bool]:  # fmt: skip
     """Block coordinate ascent on the dual of the SVM with one slack per bag.
 
     Slot j of bag i stands for the vector ``mixing * instance + (1 - mixing) * whole`` followed by
     the bag's `extras`; its `duals` are at least 0 and sum to at most `costs`; `w` is their signed
     sum. Only `chosen` bags are visited, and settled ones are set aside as in LIBLINEAR.
 
-    Stops when the duality gap is below `precision` or small beside the distance from the dual
-    value to `ceiling`, the best primal value. Returns the dual value and whether it so stopped.
+    Stops when the duality gap is small beside `tol` times `ceiling`, the best primal value, or
+    beside the dual value's distance from it, or when no margin is off by more than `tol`. Returns
+    the dual value, the most that a margin was off in the first sweep, and whether it so stopped.
     """
     width = len(factor)
-    zeros = np.zeros(width)
+    zeros, lengths = np.zeros(width), np.zeros(slots.shape)
     if rebuild:
         for column in range(len(w)):
             w[column] = 0.0
@@ -290,6 +291,7 @@ def dual_ascent(
         dual -= 0.5 * w[column] ** 2
 
     state, active, visits, slack = 1, len(chosen), 0, np.inf
+    precision, initial = 0.25 * tol * ceiling, -1.0
     while visits < max_visits:
         for place in range(active - 1, 0, -1):
             state = _next_random(state)
@@ -303,6 +305,7 @@ def dual_ascent(
             if place + 4 < active and not len(instances[2]) and width <= 256:
                 _prefetch(slots, chosen[place + 4] * slots.shape[1])
                 _prefetch(duals, chosen[place + 4] * slots.shape[1])
+                _prefetch(lengths, chosen[place + 4] * slots.shape[1])
                 ahead = chosen[place + 2]
                 if share < 1.0:
                     _prefetch_row(wholes[0], ahead)
@@ -354,12 +357,15 @@ def dual_ascent(
                 _add(instances, a, sign * step * share, center, factor, w)
                 _add(instances, b, -sign * step * share, center, factor, w)
             else:
-                a, b = slots[bag, max(up, down)], bag if share < 1.0 else 0
-                length = _squared_length(
-                    instances, a, share, wholes, b, 1.0 - share, center, factor, zeros
-                )
-                for column in range(extras.shape[1]):
-                    length += extras[bag, column] ** 2
+                slot = max(up, down)
+                a, b, length = slots[bag, slot], bag if share < 1.0 else 0, lengths[bag, slot]
+                if length == 0.0:
+                    length = _squared_length(
+                        instances, a, share, wholes, b, 1.0 - share, center, factor, zeros
+                    )
+                    for column in range(extras.shape[1]):
+                        length += extras[bag, column] ** 2
+                    lengths[bag, slot] = length
                 step = min((highest - lowest) / length, room)
                 signed = sign * step if up >= 0 else -sign * step
                 _add(instances, a, signed * share, center, factor, w)
@@ -373,10 +379,11 @@ def dual_ascent(
             dual += step * (highest - lowest) - 0.5 * step * step * length
 
         slack = worst if worst > 0.0 else np.inf
-        if ceiling - dual <= 4.0 * precision:
-            return dual, True
-        if gap <= max(precision, min(0.1 * (ceiling - dual), 0.02 * dual)):
+        initial = worst if initial < 0.0 else initial
+        if ceiling - dual <= tol * ceiling:
+            return dual, initial, True
+        if worst <= tol or gap <= max(precision, min(0.1 * (ceiling - dual), 0.02 * dual)):
             if complete:
-                return dual, True
+                return dual, initial, True
             active, slack = len(chosen), np.inf
-    return dual, False
+    return dual, initial, False

@@ -4,6 +4,10 @@ With each positive bag's witness fixed, the problem is convex: an SVM with one s
 which a negative bag has a constraint for each instance. Only instances that some pass found at the
 top of their bag enter, and they accumulate, so a few passes suffice. The dual value bounds that
 convex problem from below, which tells when to stop without a further pass.
+
+On separable data thousands of bags lie on the margin, and their tiny shortfalls close the gap to
+that bound very slowly. So each trial is stretched to its best length, and a step also ends when no
+margin is off by much more than the tolerance.
 """
 
 import numpy as np
@@ -46,13 +50,17 @@ class DualSolver:
                 break
             self._admit(trial.views.best_rows, move=round_ == 0)
             near = problem.signs * trial.views.mixed(mixing) < _SAFE_MARGIN
-            floor = self._ascend(w, mixing, near, round_ == 0, ceiling)
+            floor, violation = self._ascend(w, mixing, near, round_ == 0, ceiling)
             if ceiling - floor <= self.tol * ceiling:
                 return start
-            trial = problem.point(w.copy())
+            trial = problem.stretched(problem.point(w), mixing)
             if ceiling - problem.objective(trial, mixing) >= 0.25 * (ceiling - floor):
                 return trial
-        self.exhausted = True
+            if violation <= 2 * self.tol:
+                break
+        else:
+            self.exhausted = True
+        self.exhausted |= self._unfinished >= _MAX_UNFINISHED
         return min(start, trial, key=lambda point: problem.objective(point, mixing))
 
     def restart(self, problem: Problem) -> None:
@@ -68,25 +76,27 @@ class DualSolver:
             self._slots = np.pad(self._slots, more, constant_values=-1)
             self._duals = np.pad(self._duals, more)
 
-    def _ascend(self, w: Array, mixing: Array, near: Array, rebuild: bool, ceiling: float) -> float:
+    def _ascend(
+        self, w: Array, mixing: Array, near: Array, rebuild: bool, ceiling: float
+    ) -> tuple[float, float]:
         problem = self.problem
         chosen = np.flatnonzero(near | (np.einsum("ij->i", self._duals) > 0))
         if not len(chosen):
             w[:] = 0.0
-            return 0.0
+            return 0.0, np.inf
         instances, slots = self._reach(chosen)
         wholes = problem.wholes if mixing.min() < 1 else instances
         assert sparse.issparse(instances) == sparse.issparse(wholes)
         per_visit = 50 + 4 * problem.bags._n_values // problem.bags.n_instances
         space, visits = problem.space, max(_WORK_PER_CALL // per_visit, 20 * len(chosen))
-        floor, finished = dual_ascent(
+        floor, violation, finished = dual_ascent(
             space.rows(instances), space.rows(wholes), problem.extras,
             space.scaler.center, space.scaler.factor,
             problem.signs, problem.costs, mixing, slots, self._duals, chosen,
-            w, rebuild, ceiling, 0.25 * self.tol * ceiling, visits,
+            w, rebuild, ceiling, self.tol, visits,
         )  # fmt: skip
         self._unfinished += not finished
-        return floor
+        return floor, violation
 
     def _reach(self, chosen: Array) -> tuple[Matrix, Array]:
         """A matrix that holds the chosen bags' slots, and the slots as rows of that matrix."""

@@ -5,7 +5,7 @@
 With λ = 1 and max pooling it is MI-SVM, and with bags of one instance a plain SVM.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -81,6 +81,19 @@ class Problem:
         """The exact objective, without a pass."""
         losses = np.maximum(0, 1 - self.signs * point.views.mixed(mixing))
         return float(0.5 * np.square(point.w).sum() + (self.costs * losses).sum())
+
+    def stretched(self, point: Point, mixing: Array) -> Point:
+        """`point` at its best length, if that is longer; found without a pass."""
+        margins = self.signs * point.views.mixed(mixing)
+        inside = np.flatnonzero((margins > 0) & (margins < 1))
+        inside = inside[np.argsort(margins[inside])]
+        # Each bag pulls on the length until its margin reaches 1.
+        weighted = self.costs * margins
+        pulls = np.cumsum(weighted[inside]) + weighted[margins <= 0].sum()
+        lengths = np.minimum(pulls / (np.square(point.w).sum() or 1.0), 1 / margins[inside])
+        times, views = lengths.max(initial=1.0), point.views
+        views = replace(views, local=times * views.local, whole=times * views.whole)
+        return Point(times * point.w, views)
 
     def loss(self, w: Array, mixing: Array, smoothing: float = 0.0) -> tuple[float, Array]:
         """One pass: the loss term and a subgradient. `smoothing` rounds the hinge's corner."""
