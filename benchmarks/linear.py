@@ -50,6 +50,15 @@ def planted_rows(n_bags: int) -> Rows:
     yield "`MILEAGE.predict` (at most 1.5)", *passes, f"{times[1] / times[2]:.2f}", "", "", ""
 
 
+def large_bag_rows(n_bags: int) -> Rows:
+    """With few, large bags, the passes outweigh the solver's serial work between them."""
+    bags, y = make_planted(n_bags, 1000, 1024, witnesses=(20, 100))
+    passes = [one_pass(bags, threads) for threads in (1, 2)]
+    yield "`X @ w`", f"{passes[0] / passes[1]:.2f}"
+    fits = [fit_seconds(MILEAGE(n_jobs=threads), bags, y) for threads in (1, 2)]
+    yield "`MILEAGE().fit`", f"{fits[0] / fits[1]:.2f}"
+
+
 def solver_rows(n_bags: int) -> Rows:
     bags, y = make_planted(n_bags)
     yardstick = one_pass(bags, 1)
@@ -73,8 +82,8 @@ def sparse_bags(n_bags: int, per_row: int, columns: int) -> tuple[Bags, np.ndarr
 
 
 def growth_rows(n_bags: int) -> Rows:
-    def cost(data: tuple[Bags, np.ndarray]) -> float:
-        return fit_seconds(MILEAGE(n_jobs=1), *data)
+    def cost(data: tuple[Bags, np.ndarray], repeats: int = 3) -> float:
+        return fit_seconds(MILEAGE(n_jobs=1), *data, repeats)
 
     base = cost(make_planted(n_bags, 50, 100))
     larger = {
@@ -84,10 +93,10 @@ def growth_rows(n_bags: int) -> Rows:
     }
     for what, shape in larger.items():
         yield f"10 times the {what}", f"{cost(make_planted(*shape)) / base:.1f}", "at most 12"
-    base = cost(sparse_bags(n_bags, 20, 1_000_000))
-    more = cost(sparse_bags(n_bags, 200, 1_000_000))
+    base = cost(sparse_bags(n_bags, 20, 1_000_000), 1)
+    more = cost(sparse_bags(n_bags, 200, 1_000_000), 1)
     yield "1,000,000 sparse columns, 10 times the non-zeros", f"{more / base:.1f}", "at most 12"
-    fewer = cost(sparse_bags(n_bags, 20, 10_000))
+    fewer = cost(sparse_bags(n_bags, 20, 10_000), 1)
     yield (
         "The same non-zeros in 1,000,000 columns, not 10,000",
         f"{base / fewer:.1f}",
@@ -108,6 +117,7 @@ def main(quick: bool) -> None:
     print_table(
         ["Work", *header, "Objective against a long run", "Extra memory"], planted_rows(n_bags)
     )
+    print_table(["Bags of 1,000 × 1,024", "Gain from 2 threads"], large_bag_rows(n_bags // 100))
     print_table(["MILEAGE solver", "Passes, 1 thread", "Objective"], solver_rows(n_bags))
     print_table(["Change", "Times the cost", "Target"], growth_rows(n_bags // 4))
 

@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from joblib import Parallel, delayed
 from paper_data import (
     IMAGES,
     MASQUERADE,
@@ -113,20 +114,27 @@ def read_records(log: Path) -> list[Record]:
     return [json.loads(line) for line in lines]
 
 
+def run_unit(unit: Unit) -> Record:
+    """Do one unit on one thread, and count its fits that did not converge."""
+    name, data, work = unit
+    with threadpool_limits(1):
+        start, split = time.process_time(), data()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            result = work(split)
+    result["unconverged"] = sum(item.category is ConvergenceWarning for item in caught)
+    return {"unit": name, **result, "all_seconds": time.process_time() - start}
+
+
 def finish(plan: Plan, log: Path) -> None:
-    """Run the units that `log` lacks, and add a line for each."""
+    """Run the units that `log` lacks side by side, and add a line for each, in their order."""
     done = [record["unit"] for record in read_records(log)]
     waiting = [unit for unit in units(plan) if unit[0] not in done]
-    with log.open("ab+") as file, threadpool_limits(1):
+    pool = Parallel(1 if plan.quick else -1, return_as="generator")
+    with log.open("ab+") as file:
         file.truncate(log.read_bytes().rfind(b"\n") + 1)
-        for count, (name, data, work) in enumerate(waiting, 1):
-            start, split = time.process_time(), data()
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", ConvergenceWarning)
-                result = work(split)
-            result["unconverged"] = sum(item.category is ConvergenceWarning for item in caught)
-            result["all_seconds"] = time.process_time() - start
-            file.write(json.dumps({"unit": name, **result}).encode() + b"\n")
+        for count, record in enumerate(pool(map(delayed(run_unit), waiting)), 1):
+            file.write(json.dumps(record).encode() + b"\n")
             file.flush()
             if sys.stderr.isatty():
                 print(f"\r{count:,} of {len(waiting):,} units", end="", file=sys.stderr)
