@@ -85,7 +85,7 @@ class APR(HeldOutClassifier):
     adjust_threshold : bool, default=True
         If a class has under a fifth of the bags or weight, move 0 to held-out scores' even odds.
     standardize : bool, default=True
-        Standardise the features. Mostly-zero data is scaled but not centred.
+        Standardise the features. Mostly-zero columns of mostly-zero data are only scaled.
     class_weight, pos_label, n_jobs, random_state
         As for every classifier. Weights count in the choice of features and of the search, not
         in growing the box.

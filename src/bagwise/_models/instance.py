@@ -80,7 +80,7 @@ class InstanceClassifier(BagClassifier):
         training bags instead: out of three folds, unless the estimator is linear and has ample
         instances.
     standardize : bool, default=True
-        Standardise the features. Mostly-zero data is scaled but not centred.
+        Standardise the features. Mostly-zero columns of mostly-zero data are only scaled.
     class_weight, pos_label, n_jobs, random_state
         As for every classifier. Weights need an estimator whose `fit` takes `sample_weight`.
 
