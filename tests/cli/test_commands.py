@@ -240,4 +240,5 @@ def test_a_cluster_gives_the_local_results(run, visits):
         assert run(f"{evaluate} {there}").stdout == run(evaluate).stdout
         run(f"fit {data} -o remote {there}")
         assert cluster.scheduler.n_tasks > 8
-    assert run("predict remote visits.csv").stdout == run("predict local visits.csv").stdout
+        remote = run(f"predict remote visits.csv {there}").stdout
+    assert remote == run("predict local visits.csv").stdout

@@ -55,6 +55,7 @@ def test_a_file_equals_its_reference(path, name):
         *("news_hockey", "corel_african", "birds_brown_creeper"),
     ],
 )
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_fetched_set_equals_its_reference(name):
     reference = np.load(public_data("suite", f"{name}.npz"))
     bags, y = bw.datasets.fetch(name, download=False)

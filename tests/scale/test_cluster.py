@@ -108,6 +108,22 @@ def test_the_command_line_takes_a_scheduler(client, folder, tmp_path, monkeypatc
     assert_array_equal(bw.load(tmp_path / "model").coef_, bw.MILEAGE().fit(lazy, y).coef_)
 
 
+def test_predict_scores_and_explains_on_the_workers(client, folder, tmp_path, monkeypatch):
+    lazy, _, y = folder
+    monkeypatch.chdir(tmp_path)
+    bw.save(bw.MILEAGE().fit(lazy, y), "model")
+
+    def outputs(*flags):
+        line = "predict model bags --instances rows.csv --report page.html"
+        result = CliRunner().invoke(main, [*line.split(), *flags])
+        assert result.exit_code == 0, result.output
+        return result.stdout, (tmp_path / "rows.csv").read_text()
+
+    local, before = outputs(), client.cluster.scheduler.n_tasks
+    assert outputs("--scheduler", client.scheduler.address) == local
+    assert client.cluster.scheduler.n_tasks > before
+
+
 @pytest.mark.parametrize("on_disk", [True, False])
 def test_a_worker_killed_during_a_fit_changes_nothing(client, folder, on_disk):
     lazy, bags, y = folder

@@ -12,6 +12,7 @@ from bagwise._cli.flags import (
     Command,
     data_flags,
     model_flags,
+    scheduler_flag,
     target_flags,
     threads_flag,
 )
@@ -100,6 +101,7 @@ def inspect(**flags: Any) -> None:
 @_json_flag
 @_report_flag
 @threads_flag
+@scheduler_flag
 @data_flags
 @target_flags
 @model_flags
@@ -117,6 +119,7 @@ def evaluate(**flags: Any) -> None:
     "--model", "name", default="auto", type=MODEL_NAME, metavar="NAME", help="By default, auto."
 )
 @threads_flag
+@scheduler_flag
 @data_flags
 @target_flags
 @model_flags
@@ -142,6 +145,7 @@ def fit(**flags: Any) -> None:
 @click.option("--target", metavar="CLASS", help="Explain this class, not the predicted one.")
 @_report_flag
 @threads_flag
+@scheduler_flag
 @data_flags
 def predict(**flags: Any) -> None:
     """Score the bags in DATA with a saved MODEL.

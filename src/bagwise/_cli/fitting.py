@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from bagwise._bags.bags import Bags
 from bagwise._cli.data import note_blanks, read_data
 from bagwise._cli.evaluating import settings_in_words
-from bagwise._cli.models import Plan, computing, plan_models
+from bagwise._cli.models import Plan, computing, placed, plan_models
 from bagwise._cli.outputs import check_outputs, show, write_outputs
 from bagwise._evaluation.study import Study
 from bagwise._evaluation.threshold import ThresholdClassifier
@@ -18,7 +17,7 @@ from bagwise._evaluation.tuning import candidates_for, choose_parameters, with_p
 from bagwise._evaluation.wrappers import class_names, fit_model, fitted_layers, innermost
 from bagwise._persistence.model_file import save
 from bagwise._support.checks import first_few
-from bagwise._support.messages import note, progress
+from bagwise._support.messages import progress
 
 
 def run_fit(data: str, name: str, output: str, **flags: Any) -> None:
@@ -33,7 +32,7 @@ def run_fit(data: str, name: str, output: str, **flags: Any) -> None:
             model = with_parameters(model, chosen)
             lines.append(f"Tuning chose {settings_in_words(chosen)}.")
         progress(f"Fitting {name}", 0)
-        model = fit_model(model, _placed(study.X, client), study.y, study.groups)
+        model = fit_model(model, placed(study.X, client), study.y, study.groups)
     model.data_options_ = remembered
     write_outputs({output: lambda path: save(model, path)})
     show(
@@ -58,17 +57,6 @@ def _natural(text: str) -> tuple[list[Any], str]:
     parts: list[Any] = re.split(r"([0-9]+)", text)
     parts[1::2] = [(len(digits), digits) for digits in (p.lstrip("0") for p in parts[1::2])]
     return parts, text
-
-
-def _placed(X: Any, client: Any) -> Any:
-    if client is None:
-        return X
-    if not isinstance(X, Bags):
-        note("A model on text, images or events is fitted on this machine; only tuning is spread.")
-        return X
-    from bagwise._compute.cluster import distribute
-
-    return distribute(X, client)
 
 
 def _about(model: Any) -> Iterator[str]:

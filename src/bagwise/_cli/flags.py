@@ -133,10 +133,12 @@ model_flags = _section(
     _one("--recall", "R", "Choose the threshold for this recall.", type=_SHARE),
     _switch("--best-f1", "Choose the threshold for the best F1."),
     _one("--seed", "N", "For folds and models; 0 by default.", type=click.IntRange(0, 2**32 - 1)),
-    _one("--scheduler", "ADDRESS", "Work on the Dask cluster at this address."),
 )
 threads_flag = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="By default, one per core."
+)
+scheduler_flag = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address."
 )
 
 

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
+from bagwise._bags.bags import Bags
 from bagwise._cli.data import Data, Flags
 from bagwise._compute.threads import using_threads
 from bagwise._evaluation.grids import Grid, default_grid
@@ -17,6 +18,7 @@ from bagwise._evaluation.threshold import ThresholdClassifier
 from bagwise._models.catalog import MODELS
 from bagwise._models.factory import make_model
 from bagwise._support.checks import nearest
+from bagwise._support.messages import note
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _BUILDER = "builder"
@@ -132,3 +134,15 @@ def computing(threads: int | None, scheduler: str | None = None) -> Iterator[Any
         cluster = connect(scheduler)
     with using_threads(threads), threadpool_limits(threads), cluster as client:
         yield client
+
+
+def placed(X: Any, client: Any) -> Any:
+    """`X`, with its passes on the cluster if there is one."""
+    if client is None:
+        return X
+    if not isinstance(X, Bags):
+        note("A model on text, images or events is fitted on this machine; only tuning is spread.")
+        return X
+    from bagwise._compute.cluster import distribute
+
+    return distribute(X, client)

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from bagwise._bags.bags import Bags
 from bagwise._builders.base import Builder
 from bagwise._cli.data import note_blanks, read_data
-from bagwise._cli.models import computing
+from bagwise._cli.models import computing, placed
 from bagwise._cli.outputs import check_outputs, write_outputs, write_table
 from bagwise._evaluation.explanation import explain
 from bagwise._evaluation.predictions import prediction_table
@@ -36,8 +36,9 @@ def run_predict(
     options = DataOptions.from_dict(getattr(model, "data_options_", {}).get("data", {}))
     if (label_table := stored_table(data, options)) is not None:
         check_outputs([output, instances, report], [str(label_table)])
-    with computing(flags["threads"]):
+    with computing(flags["threads"], flags["scheduler"]) as client:
         model, X = _built(model, data, flags)
+        X = placed(X, client)
         progress("Scoring", 0)
         scores = prediction_table(model, X)
         if (positive := getattr(fitted_layers(model)[-1], "positive_class_", None)) is not None:
