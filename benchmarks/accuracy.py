@@ -6,7 +6,6 @@ changed library starts afresh.
 """
 
 import argparse
-import csv
 import hashlib
 import sys
 import time
@@ -17,6 +16,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_limits
 import bagwise as bw
 from bagwise._support.files import atomic_path
 
-from harness import FOLDS, RESULTS, data_folder, print_table, suite
+from harness import FOLDS, RESULTS, print_table, suite
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 
@@ -39,7 +39,13 @@ MODELS: dict[str, Callable[[], Any]] = {
     "pooled extra trees": lambda: pooled(ExtraTreesClassifier(300)),
     "pooled logistic": lambda: pooled(LogisticRegression(max_iter=1000)),
     "pooled RBF SVM": lambda: pooled(SVC(C=10)),
+    "pooled LightGBM": lambda: pooled(LGBMClassifier(verbose=-1)),
 }
+STOCK = [name for name in MODELS if name.startswith("pooled")]
+SUITE = [
+    *("birds_brown_creeper", "corel_african", "elephant", "fox", "musk1", "musk2"),
+    *("mutagenesis_atoms", "news_hockey", "tiger", "tst1"),
+]
 BASELINE = "pooled extra trees"
 Fold = dict[str, np.ndarray]
 
@@ -52,13 +58,8 @@ def load(name: str) -> tuple[bw.Bags, np.ndarray, np.ndarray | None]:
 
         bags, y = masquerade_bags()
         return bags, y, bags.instance_info["label"].astype(float)
-    if name in ("corel", "birds"):
-        return *bw.datasets.fetch(name), None
-    with np.load(data_folder() / "suite" / f"{name}.npz") as arrays:
-        labels = None
-        if "y_instance" in arrays:
-            labels = np.where(arrays.get("y_instance_known", True), arrays["y_instance"], np.nan)
-    return *suite(name), labels
+    bags, y = suite(name)
+    return bags, y, bags.instance_info.get("label")
 
 
 def splits(name: str) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -145,21 +146,15 @@ def mean(measure: Callable[[Fold], Any], folds: list[Fold]) -> float:
     return float(np.mean([measure(fold) for fold in folds]))
 
 
-def best_stock() -> dict[str, float]:
-    """Each suite set's best stock AUC, chosen in hindsight."""
-    with (data_folder() / "stock_auc.tsv").open() as file:
-        rows = list(csv.reader(file, delimiter="\t"))[1:]
-    return {name: max(map(float, values)) for name, *values in rows}
-
-
 def report_suite(model: str, names: list[str], run: Callable[[str, str], list[Fold]]) -> None:
-    """AUC, Brier score and fit time on the binary suite."""
-    best, figures = best_stock(), {}
+    """AUC, Brier score and fit time on the binary suite; the best stock model is by hindsight."""
+    figures = {}
     for name in names:
         ours, theirs = run(name, model), run(name, BASELINE)
         seconds = [mean(lambda fold: fold["seconds"], folds) for folds in (ours, theirs)]
         area, errors = mean(auc, ours), (mean(brier, ours), mean(brier, theirs))
-        figures[name] = (area, best[name], area - best[name], *errors, seconds[0] / seconds[1])
+        best = max(mean(auc, run(name, stock)) for stock in STOCK)
+        figures[name] = (area, best, area - best, *errors, seconds[0] / seconds[1])
     figures["**mean**"] = tuple(np.mean(list(figures.values()), axis=0))
     header = ["Set", f"AUC of {model} (target: mean ≥ 93.0)", "Best stock AUC"]
     header += ["Gap (target ≥ -3)", "Brier (target: mean ≤ next)", f"Brier of {BASELINE}"]
@@ -188,7 +183,7 @@ def report_many_classes(models: list[str], run: Callable[[str, str], list[Fold]]
         (
             [name, model, *(f"{mean(m, run(name, model)):.1f}" for m in measures)]
             for name in ("corel", "birds")
-            for model in (*models, *(stock for stock in MODELS if stock.startswith("pooled")))
+            for model in (*models, *STOCK)
         ),
     )
 
@@ -210,7 +205,7 @@ def main() -> None:
         return results(name, model, None, options.jobs)
 
     for model in options.models if "suite" in options.parts else ():
-        report_suite(model, list(best_stock()), run)
+        report_suite(model, SUITE, run)
     if "instances" in options.parts:
         report_instances(options.models, run)
     if "classes" in options.parts:

@@ -73,7 +73,9 @@ def scale_row(name: str, n_bags: int) -> list[Any]:
     warnings.simplefilter("ignore", Note)
     bags, y = bw.datasets.make_planted(n_bags, random_state=0)
     new_bags, new_y = bw.datasets.make_planted(n_bags, random_state=1)
-    model, start = getattr(bw, name)(), time.perf_counter()
+    model = getattr(bw, name)()
+    model.fit(bags[:40], y[:40]).predict(new_bags[:2])  # Compiling is off the clock.
+    start = time.perf_counter()
     model.fit(bags, y)
     fitted = time.perf_counter()
     accuracy = model.score(new_bags, new_y)

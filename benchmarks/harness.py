@@ -1,7 +1,5 @@
 """What the benchmarks share: the yardstick, timers, the accuracy suite and tables."""
 
-import os
-import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Iterable, Sequence
@@ -9,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import StratifiedKFold
 from threadpoolctl import threadpool_limits
 
 from bagwise import Bags
+from bagwise.datasets import fetch
 
 FOLDS = StratifiedKFold(10, shuffle=True, random_state=0)
 RESULTS = Path(__file__).parent / "results"
@@ -45,18 +45,12 @@ def extra_bytes(work: Callable[[], Any]) -> int:
         tracemalloc.stop()
 
 
-def data_folder() -> Path:
-    """The folder of public data, whose ``sources`` is BAGWISE_DATA."""
-    folder = Path(os.environ.get("BAGWISE_DATA", "missing/sources")).parent
-    if not (folder / "suite").is_dir():
-        sys.exit("This benchmark needs the public data: see CONTRIBUTING.md.")
-    return folder
-
-
 def suite(name: str) -> tuple[Bags, np.ndarray]:
-    """One set of the accuracy suite."""
-    with np.load(data_folder() / "suite" / f"{name}.npz") as arrays:
-        return Bags(arrays["X"], arrays["offsets"]), arrays["y"]
+    """A public set in dense form, without the columns that a sparse one never uses."""
+    bags, y = fetch(name)
+    if sparse.issparse(matrix := bags.instances):
+        bags = Bags(matrix[:, np.unique(matrix.indices)].toarray(), bags.offsets)
+    return bags, y
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -66,7 +66,7 @@ def solver_rows(n_bags: int) -> Rows:
         model = MILEAGE(solver=solver, n_jobs=1)
         yield (
             solver,
-            f"{fit_seconds(model, bags, y, 1) / yardstick:.0f}",
+            f"{fit_seconds(model, bags, y) / yardstick:.0f}",
             f"{final_objective(model):.1f}",
         )
 
