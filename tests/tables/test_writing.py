@@ -88,7 +88,7 @@ def test_no_cell_is_written_as_a_formula():
     assert [safe_cell(cell) for cell in typed[:-1]] == expected[:-1]
 
 
-IDS = st.text("aZ07.,;\t\n\"'=-+@#|\\ é字", min_size=1, max_size=6).map(str.strip).filter(bool)
+IDS = st.text("aZ07.,;\t\n\"'=-+@#|\\ é字", min_size=1, max_size=6).filter(str.strip).map(str.strip)
 VALUES = st.one_of(st.floats(allow_infinity=False), st.integers(-9, 9).map(float))
 
 

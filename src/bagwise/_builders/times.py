@@ -121,7 +121,8 @@ def _typed_times(column: Column, zone: tzinfo | None, refuse: Refusal) -> Times:
 def _holds_numbers(text: Column, date_format: str | None) -> bool:
     if cells.matches(text[:1], r"^-?\d+([.,]\d+)?([eE]\+?\d+)?$")[0]:
         compact = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?$"
-        return date_format in (*_UNIX_UNITS, "excel") or cells.matches(text, compact).mean() <= 0.5
+        declared = date_format in (*_UNIX_UNITS, "excel")
+        return declared or bool(cells.matches(text, compact).mean() <= 0.5)
     return False
 
 

@@ -13,7 +13,9 @@ from bagwise._support.typing import Array
 @inline
 def _uniform(state: Array) -> float:
     """A number in [0, 1) from the high bits of Knuth's linear congruential generator."""
-    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    # Without the compiler, the operators would warn of the wrap-around that is meant here.
+    product = np.multiply(state[0], np.uint64(6364136223846793005))
+    state[0] = np.add(product, np.uint64(1442695040888963407))
     return (state[0] >> np.uint64(11)) * 2.0**-53
 
 

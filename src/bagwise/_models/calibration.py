@@ -39,7 +39,7 @@ def fit_curve(scores: Array, task: Task) -> tuple[float, float]:
     """A positive slope, and an offset, from scores to the log-odds of two classes."""
     weights, positive = task.weights / task.weights.mean(), task.y > 0
     wanted = soft_targets(positive, weights)
-    center, spread = np.average(scores, weights=weights), scores.std()
+    center, spread = np.average(scores, weights=weights), float(scores.std())
     spread = spread if spread > 1e-9 * max(1.0, abs(center)) else 1.0
     # A soft target is the same bag once in each class, with its weight divided between them.
     # Heavy weights make the penalty slight; its own parameter differs among scikit-learn versions.

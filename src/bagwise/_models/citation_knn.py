@@ -192,7 +192,7 @@ def _auc(scores: Array, task: Task) -> float:
 def _to_beat(scores: Array, task: Task) -> float:
     """The AUC that is far better: by 0.1, and by two standard errors of an AUC at chance."""
     positives = (task.targets > 0).sum(axis=0)
-    pairs = max(1, positives @ (len(scores) - positives))
+    pairs = max(1, int(positives @ (len(scores) - positives)))
     return _auc(scores, task) + max(0.1, 2 * np.sqrt((len(scores) + 1) / (12 * pairs)))
 
 

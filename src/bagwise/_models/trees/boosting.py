@@ -120,7 +120,7 @@ class _Loss:
             self.prior, self.curvature = 0.0, 1.0
         else:
             self.targets = (task.y > 0).astype(np.float64)
-            rate = (self.weights @ self.targets + 0.5) / (len(self.targets) + 1)
+            rate = float(self.weights @ self.targets + 0.5) / (len(self.targets) + 1)
             self.prior, self.curvature = float(logit(rate)), rate * (1 - rate)
 
     def derivatives(self, scores: Array, held_out: Array) -> tuple[Array, Array]:
