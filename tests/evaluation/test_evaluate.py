@@ -191,6 +191,13 @@ def test_tuning_leaves_alone_what_the_user_set():
     assert candidates_for(GridSearchCV(bw.MILEAGE(), {"C": [1, 2]})) == [{}]
 
 
+def test_a_wrapped_logistic_regression_is_tuned_by_its_penalty_unless_that_is_set():
+    name = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
+    settings = candidates_for(bw.PooledClassifier(LogisticRegression()))[1:]
+    assert [list(setting) for setting in settings] == [[f"estimator__{name}"]] * 4
+    assert not any(candidates_for(bw.PooledClassifier(LogisticRegression(**{name: 3.0}))))
+
+
 def test_threads_change_nothing():
     bags, y, _ = planted(40, shift=2.0)
     assert figures(bags, y, cv=4, repeats=2, n_jobs=1) == figures(

@@ -31,8 +31,8 @@ _GRIDS: dict[str, list[Grid]] = {
     "BagBoostRegressor": _BOOST,
     "BagForestClassifier": [{"max_features": ["sqrt", 0.3], "min_samples_split": [2, 8]}],
 }
-# For the stock model inside a wrapper, whichever of these it has.
-_WRAPPED: Grid = {"estimator__C": [0.001, 0.01, 0.1, 10.0]}
+# The values of C for the stock model inside a wrapper.
+_WRAPPED = [0.001, 0.01, 0.1, 10.0]
 
 
 def default_grid(estimator: Any, fixed: Collection[str] = ()) -> list[Grid]:
@@ -43,10 +43,19 @@ def default_grid(estimator: Any, fixed: Collection[str] = ()) -> list[Grid]:
     grids = next((_GRIDS[c.__name__] for c in type(estimator).__mro__ if c.__name__ in _GRIDS), [])
     current = estimator.get_params()
     defaults = type(estimator)().get_params() if grids else {}
-    if grids and "estimator__C" in current:
-        grids, defaults = [_WRAPPED], {"estimator__C": type(estimator.estimator)().C}
+    if grids and (stock := _stock_grid(current)):
+        grids, defaults = [stock], type(estimator)(type(estimator.estimator)()).get_params()
 
     def free(key: str) -> bool:
         return key not in fixed and repr(current[key]) == repr(defaults[key])
 
     return [{}, *({key: values for key, values in grid.items() if free(key)} for grid in grids)]
+
+
+def _stock_grid(current: dict[str, Any]) -> Grid:
+    """From scikit-learn 1.10, logistic regression takes ``alpha = 1 / C`` in place of C."""
+    if "estimator__C" not in current:
+        return {}
+    if current["estimator__C"] == "deprecated":
+        return {"estimator__alpha": [1 / value for value in _WRAPPED]}
+    return {"estimator__C": _WRAPPED}
