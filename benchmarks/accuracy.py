@@ -39,7 +39,7 @@ MODELS: dict[str, Callable[[], Any]] = {
     "pooled extra trees": lambda: pooled(ExtraTreesClassifier(300)),
     "pooled logistic": lambda: pooled(LogisticRegression(max_iter=1000)),
     "pooled RBF SVM": lambda: pooled(SVC(C=10)),
-    "pooled LightGBM": lambda: pooled(LGBMClassifier(verbose=-1)),
+    "pooled LightGBM": lambda: pooled(LGBMClassifier(n_jobs=1, verbose=-1)),
 }
 STOCK = [name for name in MODELS if name.startswith("pooled")]
 SUITE = [
